@@ -12,6 +12,7 @@ from multidict import CIMultiDict
 
 from gateway import clock
 from gateway.downstream.outlet import Outlet
+from gateway.downstream.whole import Whole
 from gateway.protocol import errors, framing
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
@@ -130,7 +131,7 @@ class Exchange(Outlet):
         if transport := self.request.transport:
             transport.abort()
 
-    def whole(self, status: int, body: bytes | None) -> web.Response | None:
+    def whole(self, status: int, body: bytes | None) -> Whole | None:
         """The response, unless it is or must be a stream."""
         if self._queue is not None:
             return None
@@ -139,7 +140,7 @@ class Exchange(Outlet):
             headers, body = _EVENTS, framing.event(body)
         if self.headers:
             headers = {**headers, **self.headers}
-        return web.Response(body=body, status=status, headers=headers)
+        return Whole(status, headers, body or b"")
 
     async def finish(self, status: int, body: bytes | None) -> web.StreamResponse:
         if (response := self.whole(status, body)) is not None:
