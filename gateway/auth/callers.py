@@ -36,6 +36,8 @@ class Authenticator:
         self._oauth = config.auth.oauth
         self._public_url = (config.listen.public_url or "").rstrip("/")
         self._keys = Keys(config)
+        self._usual: dict[str | None, Caller] = {}
+        """By the header, for keys that have come in its plain form. This spares the digest."""
         self._tokens: AccessTokens | None = None
         if self._oauth is not None:
             from gateway.auth import access_tokens
@@ -47,13 +49,16 @@ class Authenticator:
         """The caller, if that is known without I/O. None means: ask `verify`."""
         if not self.enabled:
             return LOCAL
+        if caller := self._usual.get(authorization):
+            return caller
         token = _bearer(authorization)
         if not token:
             return None
         digest = digest_of(token)
         caller = self._keys.owner(digest)
-        if caller is None and self._tokens is not None:
-            return self._tokens.recall(digest)
+        if caller is None:
+            return self._tokens.recall(digest) if self._tokens else None
+        self._usual[f"Bearer {token}"] = caller
         return caller
 
     async def verify(self, authorization: str | None, resource: str) -> Caller:

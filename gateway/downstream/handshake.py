@@ -40,6 +40,7 @@ class HandshakeAdapter(Adapter):
         self._router = router
         self._sessions = sessions
         self._streams = streams
+        self._loop = asyncio.get_running_loop()
 
     def _in_era(self, call: Call, error: McpError) -> McpError:
         if isinstance(error, NoResourceError) and call.method != methods.COMPLETE:
@@ -92,7 +93,7 @@ class HandshakeAdapter(Adapter):
             error = errors.too_many_requests(limit)
             self._recorder.finish(call, session.revision, clock.now(), error)
             return 200, wire.failure(id, error)
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         session.calls[call] = id, task
         try:
             return await self._answer(id, call, outlet, session.revision)

@@ -17,12 +17,6 @@ from gateway.telemetry.sink import Sink, standard_error
 LONGEST_FIELD = 256
 MOST_REMEMBERED = 16_384
 
-_JSON = (
-    '{"time":"%s%03dZ","level":"audit","version":1,"caller":%s,"method":%s,"name":%s,'
-    '"upstream":%s,"outcome":%s,"duration_us":%d}\n'
-)
-_TEXT = "%s%03dZ AUDIT   caller=%s method=%s name=%s upstream=%s outcome=%s duration_us=%d\n"
-
 
 class _Quoted(dict[str, str]):
     """Each text redacted, bounded and in JSON's quotes, with nothing but printable ASCII."""
@@ -42,9 +36,9 @@ class Audit:
     def __init__(self, config: Config) -> None:
         log, path = config.log, config.log.audit_file
         self.enabled = config.auth.enabled or path is not None if log.audit is None else log.audit
-        self._template = _JSON if path or log.format == "json" else _TEXT
+        self._json = path is not None or log.format == "json"
         self._quoted = _Quoted()
-        self._second, self._stamp = 0, ""
+        self._millisecond, self._stamp = 0.0, ""
         self._file: Sink | None = None
         if path and self.enabled:
             _append_to(path).close()
@@ -56,23 +50,22 @@ class Audit:
     ) -> None:
         if not self.enabled:
             return
-        second, millisecond = divmod(int(clock.wall() * 1000), 1000)
-        if second != self._second:
-            self._second, self._stamp = second, timestamp(second).removesuffix("000Z")
-        quoted = self._quoted
-        self._put(
-            self._template
-            % (
-                self._stamp,
-                millisecond,
-                quoted[caller],
-                quoted[method],
-                quoted[name],
-                quoted[upstream],
-                quoted[outcome],
-                seconds * 1e6,
+        millisecond = clock.wall() * 1000 // 1
+        if millisecond != self._millisecond:
+            self._millisecond, self._stamp = millisecond, timestamp((millisecond + 0.5) / 1000)
+        quoted, micros = self._quoted, round(seconds * 1e6)
+        if self._json:
+            self._put(
+                f'{{"time":"{self._stamp}","level":"audit","version":1,"caller":{quoted[caller]},'
+                f'"method":{quoted[method]},"name":{quoted[name]},"upstream":{quoted[upstream]},'
+                f'"outcome":{quoted[outcome]},"duration_us":{micros}}}\n'
             )
-        )
+        else:
+            self._put(
+                f"{self._stamp} AUDIT   caller={quoted[caller]} method={quoted[method]} "
+                f"name={quoted[name]} upstream={quoted[upstream]} outcome={quoted[outcome]} "
+                f"duration_us={micros}\n"
+            )
 
     def close(self) -> None:
         if self._file:

@@ -16,6 +16,7 @@ _SWEEP = 0.1
 class Gate:
     def __init__(self, site: Site) -> None:
         self._site = site
+        self._loop = asyncio.get_running_loop()
         self.calls: dict[Call, tuple[asyncio.Task[Any] | None, float]] = {}
         """Those in flight and those queued, each with its task and its start."""
         self.queue: dict[Call, asyncio.Future[None]] = {}
@@ -34,11 +35,11 @@ class Gate:
                 what = f"The queue for {self._site.name!r}"
                 raise errors.over_limit(what, "max_queued", server.max_queued)
             if self.in_flight >= server.max_in_flight:
-                turn = self.queue[call] = asyncio.get_running_loop().create_future()
+                turn = self.queue[call] = self._loop.create_future()
         call.deadline = now + server.call_timeout
-        self.calls[call] = asyncio.current_task(), now
+        self.calls[call] = asyncio.current_task(self._loop), now
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_SWEEP, self._sweep)
+            self._timer = self._loop.call_later(_SWEEP, self._sweep)
         return turn
 
     def leave(self, call: Call) -> None:
@@ -64,8 +65,7 @@ class Gate:
                 task.cancel()
         # A reload may have raised the cap.
         self._admit()
-        loop = asyncio.get_running_loop()
-        self._timer = loop.call_later(_SWEEP, self._sweep) if self.calls else None
+        self._timer = self._loop.call_later(_SWEEP, self._sweep) if self.calls else None
 
     def timeout(self, call: Call) -> Fault | None:
         """The fault to raise in place of a cancellation, if that came from the deadline alone."""
