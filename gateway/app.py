@@ -19,6 +19,7 @@ from gateway.downstream.front import Front
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors, revisions, wire
 from gateway.protocol.call import Call, Endpoint
+from gateway.routing.mount import Mount
 from gateway.routing.router import Router
 from gateway.telemetry import redact
 from gateway.telemetry.audit import Audit
@@ -68,12 +69,12 @@ class Core:
     def _read_gauges(self) -> None:
         metrics, router = self.metrics, self.front.router
         for gauge, read in (
-            (metrics.up, lambda status: status["state"] == "up"),
-            (metrics.in_flight, lambda status: status["in_flight"]),
-            (metrics.queued, lambda status: status["queued"]),
-            (metrics.connections, lambda status: status["connections"]),
-            (metrics.parked, lambda status: status["parked"]),
-            (metrics.withheld, lambda status: len(status["withheld"])),
+            (metrics.up, lambda mount: mount.upstream.site.state == "up"),
+            (metrics.in_flight, lambda mount: mount.upstream.gate.in_flight),
+            (metrics.queued, lambda mount: len(mount.upstream.gate.queue)),
+            (metrics.connections, lambda mount: len(mount.upstream.pool.connections)),
+            (metrics.parked, lambda mount: router.parking.counts[mount.name]),
+            (metrics.withheld, lambda mount: sum(len(x.withheld) for x in mount.latest.values())),
         ):
             gauge.read = partial(_for_each_upstream, router, read)
         metrics.cache_bytes.read = lambda: {(): router.cache.size}
@@ -153,9 +154,9 @@ class Core:
 
 
 def _for_each_upstream(
-    router: Router, read: Callable[[dict[str, Any]], float]
+    router: Router, read: Callable[[Mount], float]
 ) -> dict[tuple[str, ...], float]:
-    return {(name,): read(mount.status()) for name, mount in router.mounts.items()}
+    return {(name,): read(mount) for name, mount in router.mounts.items()}
 
 
 class Gateway(Core):

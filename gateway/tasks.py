@@ -1,13 +1,16 @@
-"""Background tasks with an owner, and the pauses between their attempts."""
+"""Background tasks with an owner, and ways to wait."""
 
 import asyncio
 import logging
 import random
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+_POLL = 0.02
 
 
 class Tasks:
@@ -50,6 +53,20 @@ class Tasks:
             task.cancel()
         if others:
             await asyncio.wait(others)
+
+
+async def wait_at_most(work: Awaitable[object], seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(work, seconds)
+
+
+async def wait_while(busy: Callable[[], object], seconds: float) -> None:
+    """For work that has no signal for its end. What is just about to begin gets time to do so."""
+    await asyncio.sleep(_POLL)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while busy():
+                await asyncio.sleep(_POLL)
 
 
 def backoff(attempt: int, longest: float) -> float:

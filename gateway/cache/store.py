@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import cachetools
 from cachetools import LRUCache
 
 from gateway import clock
@@ -13,6 +14,8 @@ from gateway.telemetry.metrics import Counter
 
 _OVERHEAD = 500
 """Bytes that an entry and its key take beside the value."""
+
+_FIRST_SWEEP = 1 << 20
 
 _order = itertools.count(1).__next__
 
@@ -70,6 +73,7 @@ class _Flight:
 class Cache:
     def __init__(self, max_bytes: int, requests: Counter) -> None:
         self._entries: LRUCache[Hashable, Entry] = LRUCache(max_bytes, _weight)
+        self._sweep_at: float = _FIRST_SWEEP
         self._requests = requests
         self._flights: dict[tuple[Shelf, Hashable], dict[Hashable, _Flight]] = {}
         self.epoch = 0
@@ -219,6 +223,20 @@ class Cache:
             shelf.has_public |= entry.public
             shelf.has_private |= not entry.public
             self.put((shelf, item) if entry.public else (shelf, item, scope), entry)
+            if self.size > self._sweep_at:
+                self._sweep()
+
+    def _sweep(self) -> None:
+        """Drop the gets and reads that can serve nobody again. Lists stay as the last known."""
+        now, entries = clock.now(), self._entries
+        for key in list(entries):
+            shelf = key[0] if isinstance(key, tuple) else None
+            if isinstance(shelf, Shelf) and not shelf.is_list:
+                # The base class looks without counting it as a use.
+                entry = cachetools.Cache.__getitem__(entries, key)
+                if entry.generation != shelf.generation or entry.fresh_until <= now:
+                    del entries[key]
+        self._sweep_at = max(2 * self.size, _FIRST_SWEEP)
 
 
 def _weight(entry: Entry) -> int:

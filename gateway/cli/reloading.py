@@ -6,12 +6,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from gateway.app import Core
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
+from gateway.tasks import wait_at_most
 from gateway.telemetry import logs
 from gateway.telemetry.redact import redact
 
@@ -47,8 +47,7 @@ class Reloader:
     async def run(self, core: Core) -> None:
         lock_seen = _stamp(core.config.lock_file)
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), core.config.timeouts.config_poll)
+            await wait_at_most(self._asked.wait(), core.config.timeouts.config_poll)
             now = _stamp(self._path), _stamp(core.config.lock_file)
             if now == (self._seen, lock_seen) and not self._asked.is_set():
                 continue

@@ -66,7 +66,7 @@ def _import_server() -> None:
 def _tune() -> None:
     # Requests leave no cycles, so frequent collections would only walk over what stays anyway.
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(20_000, 2, 2)
     if sys.platform != "win32":
         import resource
 

@@ -70,9 +70,15 @@ class Adapter(ABC):
 
 
 def as_mcp_error(error: Exception) -> McpError:
+    """What a client may be told of the error that ended its request."""
+    if isinstance(error, ConfigError):
+        log.error("A request failed: %s", error)
+    elif not isinstance(error, McpError):
+        log.error("A request failed", exc_info=error)
+    # A traceback's frames hold the error, so the request's body would wait for the collector.
+    cause: BaseException | None = error
+    while cause:
+        cause.__traceback__, cause = None, cause.__context__
     if isinstance(error, McpError):
         return error
-    if isinstance(error, ConfigError):
-        return McpError(errors.INTERNAL_ERROR, str(error), source="gateway")
-    log.error("A request failed", exc_info=error)
     return McpError(errors.INTERNAL_ERROR, "The gateway failed; its log says why", source="gateway")

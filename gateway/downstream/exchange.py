@@ -98,7 +98,7 @@ class Exchange(Outlet):
         self._queue.append(chunk)
         self._backlog += len(chunk) if counted else 0
         if self._flusher is None:
-            self._flusher = asyncio.create_task(self._flush())
+            self._flusher = self._owner.tasks.spawn(self._flush())
         return True
 
     async def put(self, message: bytes) -> None:

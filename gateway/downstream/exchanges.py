@@ -5,6 +5,7 @@ import asyncio
 from gateway.config.model import Config
 from gateway.downstream.exchange import Exchange
 from gateway.protocol import errors, framing
+from gateway.tasks import Tasks
 
 
 class Exchanges:
@@ -12,6 +13,7 @@ class Exchanges:
         self.config = config
         self.open: set[Exchange] = set()
         self.streams = 0
+        self.tasks = Tasks()
 
     def admit_stream(self) -> None:
         limit = self.config.limits.open_streams

@@ -7,7 +7,7 @@ from msgspec import UNSET, Raw
 from gateway.cluster.interface import Cluster
 from gateway.cluster.seal import Sealer
 from gateway.config.model import Config
-from gateway.downstream.handshake import HandshakeAdapter
+from gateway.downstream.handshake import HandshakeAdapter, batching
 from gateway.downstream.outlet import Outlet
 from gateway.downstream.session import Session
 from gateway.downstream.sessions import Sessions
@@ -63,10 +63,7 @@ class Front:
     async def batch(
         self, session: Session | None, members: list[Raw], origin: Call, outlet: Outlet
     ) -> bytes | None:
-        if session is None or session.revision not in revisions.WITH_BATCHES:
-            allowed = ", ".join(revisions.WITH_BATCHES)
-            message = f"A batch needs a session of revision {allowed}"
-            raise MalformedError(errors.INVALID_REQUEST, message)
+        session = batching(session)
 
         async def one(session: Session, member: Raw) -> bytes | None:
             message = None

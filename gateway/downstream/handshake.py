@@ -15,7 +15,7 @@ from gateway.downstream.streams import Streams
 from gateway.protocol import capabilities, errors, methods, older, revisions, wire
 from gateway.protocol.call import Call, InputRequired, Result
 from gateway.protocol.errors import McpError, NoResourceError
-from gateway.protocol.wire import Message
+from gateway.protocol.wire import MalformedError, Message
 from gateway.routing.dispatch import required_text
 from gateway.routing.router import Router
 from gateway.telemetry.recorder import Recorder
@@ -24,6 +24,14 @@ _ALL_NOTICES = frozenset(methods.NOTICES)
 _NOT_FROM_CLIENTS = frozenset({"inputResponses", "requestState", "task"})
 _POLL_PAUSE = 0.05
 """A server that asks nothing and wants a retry is not yet ready, and is not hurried."""
+
+
+def batching(session: Session | None) -> Session:
+    """Raises unless there is a session, and its revision has batches."""
+    if session is None or session.revision not in revisions.WITH_BATCHES:
+        message = f"A batch needs a session of revision {', '.join(revisions.WITH_BATCHES)}"
+        raise MalformedError(errors.INVALID_REQUEST, message)
+    return session
 
 
 class HandshakeAdapter(Adapter):
@@ -111,7 +119,7 @@ class HandshakeAdapter(Adapter):
 
     async def _notified(self, session: Session, call: Call) -> None:
         if call.method == methods.ROOTS_CHANGED:
-            session.latest = call
+            session.latest = call.derive("", {})
             await self._sessions.announce(session, roots=True)
         elif call.method == methods.CANCELLED:
             id = wire.value(call.params.get("requestId"))
@@ -172,7 +180,7 @@ class HandshakeAdapter(Adapter):
             await sessions.change(session, level=level)
         elif method == methods.SUBSCRIBE:
             uri = call.target = required_text(call.params, "uri", method)
-            session.latest = session.latest or call
+            session.latest = session.latest or call.derive("", {})
             await self._router.subscriptions.add(sessions.listener(session, call), uri, call)
             await sessions.change(session, subscribe=[uri])
         elif method == methods.UNSUBSCRIBE:
@@ -188,7 +196,7 @@ class HandshakeAdapter(Adapter):
         """Send the session's notices through `outlet`, until another stream or the end comes."""
         self.join(session, call)
         session.end_stream()
-        session.latest = session.latest or call
+        session.latest = session.latest or call.derive("", {})
         listener, notices = self._sessions.listener(session, call), self._router.notices
         listener.notices = _ALL_NOTICES
         ended = session.stream_ends = asyncio.get_running_loop().create_future()

@@ -186,4 +186,5 @@ class HttpFront:
         return web.Response(body=body, status=status, content_type=JSON, headers=headers)
 
     async def close(self) -> None:
+        await self.exchanges.tasks.close()
         await self._admission.close()

@@ -15,11 +15,10 @@ from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.downstream.front import Front
 from gateway.downstream.http import HttpFront
-from gateway.tasks import Tasks
+from gateway.tasks import wait_while
 
 log = logging.getLogger(__name__)
 
-_POLL = 0.02
 _LAST_REQUESTS = 1
 _HEADER_BYTES = 32 * 1024
 """Room for a session id that holds its capabilities, and for tokens with many groups."""
@@ -44,7 +43,6 @@ class Server:
     def __init__(self, front: Front, http: HttpFront) -> None:
         self._front = front
         self._http = http
-        self._tasks = Tasks()
         self._socket: asyncio.Server | None = None
         # aiohttp's own errors quote the request, which may hold a credential.
         self._server = web.Server(
@@ -80,39 +78,34 @@ class Server:
     async def start(self) -> None:
         assert self._socket is not None
         await self._socket.start_serving()
-        self._tasks.spawn(self._http.exchanges.keep_alive())
+        self._http.exchanges.tasks.spawn(self._http.exchanges.keep_alive())
 
     async def drain(self, grace: float) -> None:
         """Stop taking connections, and let the calls in flight finish."""
         front, http, until = self._front, self._http, clock.now() + grace
 
-        async def wait_while(busy: Callable[[], object]) -> None:
-            await asyncio.sleep(_POLL)
-            while busy() and clock.now() < until:
-                await asyncio.sleep(_POLL)
+        async def in_grace(busy: Callable[[], object], longest: float = grace) -> None:
+            await wait_while(busy, min(longest, until - clock.now()))
 
         http.closing = True
         front.router.leave()
         if not front.cluster.shared:
             # An answer to a question needs a way in, and there is no other replica to take it.
-            await wait_while(lambda: front.streams.asked or front.router.parking)
+            await in_grace(lambda: front.streams.asked or front.router.parking)
         if self._socket:
             self._socket.close()
         front.end_streams()
         if front.cluster.shared or front.config.timeouts.drain_delay:
             # A balancer sends on its idle connections until a response closes each of them.
-            quiet_at = clock.now() + _LAST_REQUESTS
-            await wait_while(lambda: self._server.connections and clock.now() < quiet_at)
-        await wait_while(lambda: http.exchanges.busy or http.sse.busy or front.router.busy)
+            await in_grace(lambda: self._server.connections, _LAST_REQUESTS)
+        await in_grace(lambda: http.exchanges.busy or http.sse.busy or front.router.busy)
         front.end_streams()
         http.sse.end_streams()
-        until = clock.now() + 1
-        await wait_while(lambda: http.exchanges.streams)
+        await wait_while(lambda: http.exchanges.streams, 1)
 
     async def close(self) -> None:
         if self._socket:
             self._socket.close()
-        await self._tasks.close()
         for exchange in list(self._http.exchanges.open):
             exchange.abort()
         self._server.pre_shutdown()

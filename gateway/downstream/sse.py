@@ -1,7 +1,6 @@
 """The HTTP+SSE transport of 2024-11-05."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ import orjson
 from msgspec import Raw
 
 from gateway.auth.callers import DeniedError
+from gateway.cluster import names
 from gateway.cluster.interface import Emit, ReplicaGoneError
 from gateway.downstream.duplex import Duplex
 from gateway.downstream.exchange import Exchange
@@ -38,7 +38,7 @@ class Sse:
     async def get(self, exchange: Exchange, endpoint: Endpoint) -> tuple[int, None]:
         origin = Call("", {}, exchange.caller, exchange.request.headers, endpoint)
         exchange.hold(origin)
-        id = f"{self._front.cluster.replica}.{secrets.token_urlsafe(16)}"
+        id = names.new_id(self._front.cluster.replica)
         duplex = Duplex(self._front, origin, exchange, exchange.put)
         ended = asyncio.get_running_loop().create_future()
         self._streams[id] = duplex, ended
@@ -56,10 +56,9 @@ class Sse:
     ) -> tuple[int, None]:
         request, cluster = exchange.request, self._front.cluster
         id = request.query["sessionId"]
-        replica = id.partition(".")[0]
         if self._take(id, exchange.caller, message):
             return 202, None
-        if cluster.shared and replica != cluster.replica and replica.isalnum():
+        if replica := names.held_elsewhere(cluster, id):
             head = orjson.dumps((id, request.headers.get("authorization")))
             with suppress(ReplicaGoneError):
                 if await cluster.ask(replica, "sse", head + b"\n" + body) == _TAKEN:

@@ -14,6 +14,7 @@ from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors, framing, methods, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
+from gateway.tasks import wait_while
 
 _CHUNK = 1 << 16
 _POLL = 0.02
@@ -92,13 +93,11 @@ class StdioFront(Outlet):
     async def close(self, grace: float) -> None:
         """Answer what was asked before the input ended, as a pipe from `echo` needs."""
         until = clock.now() + grace
-        while self._duplex.busy and clock.now() < until and not self._front.streams.asked:
-            await asyncio.sleep(_POLL)
+        await wait_while(lambda: self._duplex.busy and not self._front.streams.asked, grace)
         self._front.end_streams()
         await asyncio.sleep(_POLL)
         await self._duplex.close()
-        while self._written < self._queued and clock.now() < until:
-            await asyncio.sleep(_POLL)
+        await wait_while(lambda: self._written < self._queued, until - clock.now())
         self._output.put(b"")
 
 

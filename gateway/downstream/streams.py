@@ -1,12 +1,12 @@
 """Messages to a handshake client, and its answers, whichever replica each of them touches."""
 
 import asyncio
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Raw
 
+from gateway.cluster import names
 from gateway.cluster.interface import Cluster, Emit, ReplicaGoneError
 from gateway.config.model import Config
 from gateway.downstream.session import Session
@@ -85,7 +85,7 @@ class Streams:
         """`own_way` is tried before the session's stream. None if the client cannot be reached."""
         if known := self.sessions.get(session):
             params = older.question_for(known.revision, method, params)
-        id = f"{self._cluster.replica}.{secrets.token_hex(8)}"
+        id = names.new_id(self._cluster.replica)
         answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self.asked[session, id] = answer
         lasts = self.config.timeouts.question
@@ -112,11 +112,10 @@ class Streams:
 
     async def answered(self, session: str, message: Message) -> None:
         """Take a client's answer to where the question was asked."""
-        replica = str(message.id).partition(".")[0]
         if waiting := self.asked.get((session, message.id)):
             if not waiting.done():
                 waiting.set_result(message)
-        elif self._cluster.shared and replica != self._cluster.replica and replica.isalnum():
+        elif replica := names.held_elsewhere(self._cluster, str(message.id)):
             try:
                 await self._cluster.ask(replica, "answer", wire.encode((session, message)))
             except ReplicaGoneError:

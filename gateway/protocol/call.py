@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.protocol import capabilities, revisions
+from gateway.protocol import capabilities, revisions, wire
 from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.errors import McpError
@@ -19,6 +19,11 @@ Result = Fields
 
 UNASKED = ""
 """The log level of a handshake client that has set none: it gets what the server sends anyway."""
+
+
+def as_result(packed: Fields) -> Result:
+    """A result that has been encoded and read again one level deep."""
+    return {**packed, "_meta": wire.fields(packed["_meta"])} if "_meta" in packed else packed
 
 
 def wants_log(wanted: str | None, level: str | None) -> bool:
@@ -34,6 +39,9 @@ class Endpoint(NamedTuple):
     own: str | None = None
     """One upstream, under its own names."""
     only: frozenset[str] | None = None
+
+    def has(self, upstream: str) -> bool:
+        return self.own in (None, upstream) and (self.only is None or upstream in self.only)
 
 
 MERGED = Endpoint()
@@ -84,6 +92,10 @@ class Call(msgspec.Struct, eq=False):
     """For a list without hints: whether a change to it would be announced."""
     relayed: bool = False
     """Whether another replica sent it here."""
+
+    @property
+    def is_retry(self) -> bool:
+        return self.responses is not None or self.state is not None or self.ticket is not None
 
     def derive(self, method: str, params: Fields) -> "Call":
         """A request that the gateway itself makes for the same client."""

@@ -1,22 +1,24 @@
-"""A walk over the content blocks of a result."""
+"""The content blocks of a result."""
 
-from collections.abc import Callable
+from typing import Any
 
 from gateway.protocol import methods, wire
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
 
 
-def map_blocks(kind: Kind, result: Fields, change: Callable[[Fields], Fields]) -> None:
-    """Replace each block: a prompt message's content, a tool's content, a resource's contents."""
+def unpacked(kind: Kind, result: Fields) -> tuple[list[Any], list[Fields]]:
+    """The result's array, and the blocks in it: each message's content, or else its members.
 
-    members = wire.items(result[kind.content_key]) or []
-    for at, raw in enumerate(members):
-        member = wire.fields(raw)
-        if member is None:
-            continue
-        if kind is not methods.PROMPTS:
-            members[at] = change(member)
-        elif (block := wire.fields(member.get("content"))) is not None:
-            member["content"], members[at] = change(block), member
-    result[kind.content_key] = members
+    To change the result, change the blocks in place and put the array back.
+    """
+    members = wire.objects(result[kind.content_key])
+    objects = [member for member in members if type(member) is dict]
+    if kind is not methods.PROMPTS:
+        return members, objects
+    blocks = []
+    for message in objects:
+        if (block := wire.fields(message.get("content"))) is not None:
+            message["content"] = block
+            blocks.append(block)
+    return members, blocks

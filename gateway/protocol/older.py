@@ -20,22 +20,27 @@ def result_for(revision: str, call: Call, result: Result) -> Result:
     elif call.method in (methods.GET, methods.CALL):
         kind = methods.USES[call.method]
         if revision < max(revisions.CONTENT_SINCE.values()):
-            content.map_blocks(kind, result, lambda block: _block(revision, block))
-        if "structuredContent" in result:
+            members, blocks = content.unpacked(kind, result)
+            for block in blocks:
+                if revision < revisions.CONTENT_SINCE.get(wire.text(block.get("type")) or "", ""):
+                    _make_older(block)
+                    result[kind.content_key] = members
+        if kind is methods.TOOLS and "structuredContent" in result:
             _structured(revision, call, result)
     return result
 
 
-def _block(revision: str, block: Fields) -> Fields:
-    kind = wire.text(block.get("type")) or ""
-    if revision >= revisions.CONTENT_SINCE.get(kind, ""):
-        return block
+def _make_older(block: Fields) -> None:
     kept: Fields = {key: block.pop(key) for key in ("annotations", "_meta") if key in block}
-    if kind == "audio":
+    older: Fields
+    if wire.text(block["type"]) == "audio":
         blob = {"uri": "audio://inline", "mimeType": block.get("mimeType")}
         blob["blob"] = block.get("data")
-        return {"type": "resource", "resource": wire.without_nulls(blob), **kept}
-    return {"type": "text", "text": wire.encode(block).decode(), **kept}
+        older = {"type": "resource", "resource": wire.without_nulls(blob)}
+    else:
+        older = {"type": "text", "text": wire.encode(block).decode()}
+    block.clear()
+    block.update(older, **kept)
 
 
 def _structured(revision: str, call: Call, result: Result) -> None:

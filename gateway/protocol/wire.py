@@ -80,6 +80,7 @@ _decode_message = msgspec.json.Decoder(Message).decode
 _decode_value = msgspec.json.Decoder(float_hook=Decimal).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
+_decode_objects = msgspec.json.Decoder(list[dict[str, Raw]]).decode
 _decode_text = msgspec.json.Decoder(str).decode
 
 _MAX_SERVER_BATCH = 10_000
@@ -122,6 +123,16 @@ def items(raw: Any) -> list[Any] | None:
         return _decode_items(raw) if type(raw) is Raw else raw if type(raw) is list else None
     except msgspec.ValidationError:
         return None
+
+
+def objects(raw: Any) -> list[Any]:
+    """A field's array, in which each object is decoded one level deep."""
+    try:
+        return _decode_objects(raw) if type(raw) is Raw else raw
+    except msgspec.ValidationError:
+        return [
+            member if (found := fields(member)) is None else found for member in items(raw) or ()
+        ]
 
 
 def without_nulls(entry: Fields) -> Fields:

@@ -9,11 +9,12 @@ from gateway import clock
 from gateway.cache.store import Cache, Entry
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
-from gateway.protocol.methods import KINDS, Kind
-from gateway.routing import listing
+from gateway.protocol.methods import Kind
+from gateway.routing import listing, slow
 from gateway.routing.listing import Listing
-from gateway.routing.mount import Mount, Slow
+from gateway.routing.mount import Mount
 from gateway.telemetry.redact import excerpt
+from gateway.upstream import silence
 from gateway.upstream.faults import Cause, Fault
 from gateway.upstream.site import Key
 
@@ -36,7 +37,7 @@ class Catalog:
         entry = cache.last(shelf, None, scope)
         if entry is None and type(scope) is Key and not upstream.pool.for_all:
             own = upstream.pool.own_key(call)
-            other = Key(own.forwarded, own.capabilities) if scope == own else own
+            other = own.spare if scope == own else own
             entry = cache.last(shelf, None, other)
         return entry
 
@@ -101,7 +102,7 @@ class Catalog:
         for mount in mounts:
             if not anew and (entry := self.fresh(mount, kind, call)):
                 outcomes[mount] = entry
-            elif mount.slow and _slow_key(mount, kind, call) in mount.slow:
+            elif slow.is_marked(mount, kind, call):
                 outcomes[mount] = mount.upstream.site.fault(Cause.TIMEOUT, "is slow to list")
             else:
                 pending[mount.tasks.spawn(self.fetch(mount, kind, call, anew))] = mount
@@ -119,7 +120,7 @@ class Catalog:
         if pending:
             timeouts = next(iter(pending.values())).upstream.site.around.config.timeouts
             for task in (await asyncio.wait(pending, timeout=timeouts.list_wait / 2))[1]:
-                pending[task].upstream.doubt(call)
+                silence.doubt(pending[task].upstream, call)
         while pending:
             await asyncio.wait(pending, timeout=min(map(deadline, pending.values())) - clock.now())
             now = clock.now()
@@ -128,52 +129,14 @@ class Catalog:
                     outcomes[mount] = _outcome(mount, task)
                 elif now >= deadline(mount):
                     listed = call.derive(kind.list_method, {})
-                    outcomes[mount] = mount.upstream.missed_deadline(listed, round(now - began, 1))
-                    if (key := _slow_key(mount, kind, call)) not in mount.slow:
-                        others = {(k, key[1]) for k in KINDS if k is not kind} - mount.slow
-                        mount.slow |= {key, *others}
-                        mount.tasks.spawn(self._acquit(mount, listed, key, others))
-                        mount.tasks.spawn(self._await_slow(mount, kind, listed, key, task))
+                    waited = round(now - began, 1)
+                    outcomes[mount] = silence.missed_deadline(mount.upstream, listed, waited)
+                    slow.mark(mount, kind, listed, task, partial(self.fetch, anew=True))
                 else:
                     continue
                 del pending[task]
         call.waited += clock.now() - began
         return outcomes
-
-    async def _acquit(self, mount: Mount, call: Call, key: Slow, others: set[Slow]) -> None:
-        """Its other lists are waited for again once the server shows that it has not hung."""
-        upstream = mount.upstream
-        while key in mount.slow and not await upstream.responds(call):
-            await asyncio.sleep(_RELIST_EVERY)
-        mount.slow -= others
-        for kind in {kind for kind, _ in others} & mount.missed.keys():
-            upstream.site.around.audience.left_out(mount.name, kind, upstream.pool.list_key(call))
-
-    async def _await_slow(
-        self,
-        mount: Mount,
-        kind: Kind,
-        call: Call,
-        key: Slow,
-        first: asyncio.Task[Entry],
-    ) -> None:
-        """Keep asking until some attempt is answered. Once down, an upstream fails at once."""
-        upstream, attempts = mount.upstream, {first}
-        around = upstream.site.around
-        while key in mount.slow:
-            done, attempts = await asyncio.wait(
-                attempts,
-                timeout=around.config.timeouts.retry_max,
-                return_when=asyncio.FIRST_COMPLETED,
-            )
-            outcomes = [_outcome(mount, task) for task in done]
-            if any(not (isinstance(o, Fault) and o.cause is Cause.TIMEOUT) for o in outcomes):
-                around.audience.recovered(mount.name)
-                break
-            if upstream.health.fault or _slow_key(mount, kind, call) != key:
-                break
-            attempts.add(mount.tasks.spawn(self.fetch(mount, kind, call, anew=True)))
-        mount.slow.discard(key)
 
     def stale(self, mount: Mount, kind: Kind, call: Call, error: McpError) -> Listing | None:
         """The last list, if it may stand in for one that failed."""
@@ -215,12 +178,6 @@ class Catalog:
 
     async def definitions(self, mount: Mount, kind: Kind, call: Call) -> Listing | None:
         return self.known(mount, kind, call) or await self.relist(mount, kind, call, anew=False)
-
-
-def _slow_key(mount: Mount, kind: Kind, call: Call) -> Slow:
-    """One caller's busy session says nothing about the others', nor one list about the rest."""
-    key = mount.upstream.pool.list_key(call)
-    return kind, Key(key.forwarded) if key.caller is None else key
 
 
 def _outcome(mount: Mount, task: asyncio.Task[Entry]) -> Outcome:

@@ -8,6 +8,8 @@ from gateway.protocol.call import Call, Result
 from gateway.protocol.wire import Fields
 from gateway.routing.mount import Mount
 from gateway.routing.view import View
+from gateway.upstream import silence
+from gateway.upstream.upstream import Upstream
 
 _INSTRUCTIONS = 2000
 """Clients cut instructions at about this many characters."""
@@ -32,27 +34,7 @@ async def _own(mount: Mount, call: Call) -> Result:
 async def _merged(view: View, call: Call) -> Result:
     """All that can be routed is declared, so an upstream that comes late is usable."""
     mounts = [mount for mount in view.mounts if mount.visible_to(call.caller)]
-    opening, until = [], 0.0
-    for mount in mounts:
-        upstream = mount.upstream
-        upstream.pool.wish(call)
-        if upstream.offer(call) is None and not upstream.health.fault:
-            opening.append(mount.tasks.spawn(upstream.connect(call)))
-            if upstream.health.state == "starting":
-                wait = upstream.site.around.config.timeouts.list_wait
-                until = max(until, upstream.pool.launched_at + wait)
-            else:
-                until = max(until, clock.now() + _PERSONAL_WAIT)
-    if opening and until > clock.now():
-        await asyncio.wait(opening, timeout=until - clock.now())
-        for upstream in (mount.upstream for mount in mounts if mount.server.url):
-            # It has had a list's time, so the client's first list need not wait again.
-            wait = upstream.site.around.config.timeouts.list_wait
-            if (
-                upstream.health.state == "starting"
-                and clock.now() > upstream.pool.launched_at + wait * 0.99
-            ):
-                upstream.missed_deadline(call, wait)
+    await _await_offers(mounts, call)
     declared, texts = dict(capabilities.ROUTED), {}
     for mount in mounts:
         if offer := mount.upstream.offer(call):
@@ -61,6 +43,30 @@ async def _merged(view: View, call: Call) -> Result:
             if offer.instructions.strip():
                 texts[f"## {mount.label}\n"] = offer.instructions.strip()
     return _result(declared, _shared_out(texts))
+
+
+async def _await_offers(mounts: list[Mount], call: Call) -> None:
+    """An upstream that is starting gets a list's time, counted from its launch."""
+    opening, until, starting = [], 0.0, []
+    for mount in mounts:
+        upstream = mount.upstream
+        upstream.pool.wish(call)
+        if upstream.offer(call) is None and not upstream.health.fault:
+            opening.append(mount.tasks.spawn(upstream.connect(call)))
+            if upstream.site.state == "starting":
+                starting.append(upstream)
+                until = max(until, upstream.pool.launched_at + _list_wait(upstream))
+            else:
+                until = max(until, clock.now() + _PERSONAL_WAIT)
+    if until > clock.now() and (await asyncio.wait(opening, timeout=until - clock.now()))[1]:
+        for upstream in starting:
+            # It has had its time, so the client's first list need not wait again.
+            if upstream.site.state == "starting" and upstream.site.server.url:
+                silence.missed_deadline(upstream, call, _list_wait(upstream))
+
+
+def _list_wait(upstream: Upstream) -> float:
+    return upstream.site.around.config.timeouts.list_wait
 
 
 def _shared_out(texts: dict[str, str]) -> str:

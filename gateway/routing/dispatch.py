@@ -88,7 +88,7 @@ class Dispatcher:
     async def _worth_retrying(
         self, mount: Mount, kind: Kind, own: str, call: Call, error: McpError, noticed: bool
     ) -> bool:
-        if error.source != "upstream" or call.responses or call.state or call.ticket:
+        if error.source != "upstream" or call.is_retry:
             return False
         if kind is PROMPTS and error.code == errors.INVALID_PARAMS and noticed:
             outcome = (await self._catalog.gather([mount], kind, call))[mount]

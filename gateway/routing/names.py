@@ -31,7 +31,8 @@ def qualify(prefix: str, uri: str) -> str:
     parts = _PARTS.match(uri)
     if not prefix or parts is None:
         return uri
-    return f"{parts[1]}{prefix}{'__' if parts[2] is None else '.q__/~'}{uri[parts.end(1) :]}"
+    head, awkward = parts.groups()
+    return f"{head}{prefix}{'.q__/~' if awkward else '__'}{uri[len(head) :]}"
 
 
 def unqualify(uri: str) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """Gets and reads, through the cache where their hints or the config allow it."""
 
 import hashlib
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from msgspec import Raw
@@ -8,7 +9,7 @@ from msgspec import Raw
 from gateway import clock
 from gateway.cache.store import Cache, Entry, Shelf
 from gateway.protocol import methods, wire
-from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol.call import Call, InputRequired, Reply, Result, as_result
 from gateway.protocol.methods import Kind
 from gateway.routing import results
 from gateway.routing.mount import Mount
@@ -17,17 +18,16 @@ from gateway.routing.mount import Mount
 async def send(cache: Cache, mount: Mount, kind: Kind, call: Call) -> Reply:
     """The reply is the caller's own to change."""
     upstream, shelf = mount.upstream, mount.shelves.get(call.method)
-    retry = call.responses is not None or call.state is not None or call.ticket is not None
-    if shelf and not retry and (shelf.reusable or shelf.has_private or shelf.has_public):
+    keep = not call.is_retry
+    if shelf and keep and (shelf.reusable or shelf.has_private or shelf.has_public):
         return await _through_cache(cache, shelf, mount, kind, call)
     generation = shelf.generation if shelf else 0
-    reply = await upstream.call(call)
-    if isinstance(reply, InputRequired):
+    reply = results.checked(mount, kind, await upstream.call(call))
+    if shelf is None or isinstance(reply, InputRequired):
         return reply
-    results.check(mount, kind, reply)
-    if shelf is None or ("ttlMs" not in reply and kind is methods.PROMPTS):
+    if "ttlMs" not in reply and kind is methods.PROMPTS:
         return reply
-    entry = Entry(reply, 0) if retry else _entry(mount, kind, reply)
+    entry = _entry(mount, kind, reply) if keep else Entry(reply, 0)
     if entry.fresh_until:
         cache.store(shelf, _item(call), upstream.private_scope(call), entry, generation)
     return _hand_out(kind, entry)
@@ -38,11 +38,8 @@ async def _through_cache(cache: Cache, shelf: Shelf, mount: Mount, kind: Kind, c
     upstream = mount.upstream
 
     async def load() -> Entry:
-        reply = await upstream.call(call)
-        if isinstance(reply, InputRequired):
-            return Entry(reply, 0)
-        results.check(mount, kind, reply)
-        return _entry(mount, kind, reply)
+        reply = results.checked(mount, kind, await upstream.call(call))
+        return Entry(reply, 0) if isinstance(reply, InputRequired) else _entry(mount, kind, reply)
 
     call.upstream = mount.name
     if upstream.pool.dialer.revision is None:
@@ -50,10 +47,10 @@ async def _through_cache(cache: Cache, shelf: Shelf, mount: Mount, kind: Kind, c
     item, scope = _item(call), upstream.private_scope(call)
     found = cache.fresh(shelf, item, scope)
     if found is None:
-        began, fetch = clock.now(), partial(load)
+        fetch: Callable[[], Awaitable[Entry]] = load
         if mount.shared and upstream.stateless:
             fetch = partial(mount.shared[call.method].through, item, load, _pack, _unpack)
-        waited = call.waited
+        began, waited = clock.now(), call.waited
         found = await cache.fetch(shelf, item, scope, fetch)
         call.waited = waited + clock.now() - began
     return found.value if isinstance(found.value, InputRequired) else _hand_out(kind, found)
@@ -87,9 +84,7 @@ def _pack(entry: Entry) -> bytes:
 
 
 def _unpack(data: bytes, until: float) -> Entry:
-    result = wire.fields(Raw(data)) or {}
-    if "_meta" in result:
-        result["_meta"] = wire.fields(result["_meta"])
+    result = as_result(wire.fields(Raw(data)) or {})
     if "cacheScope" in result:
         result["cacheScope"] = "public"
     return Entry(result, len(data), True, until, until)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
-from gateway import clock
 from gateway.cache.store import Cache
 from gateway.cluster.interface import Cluster
 from gateway.config.model import Config
@@ -24,7 +23,7 @@ from gateway.routing.mount import Mount
 from gateway.routing.notices import Notices
 from gateway.routing.subscriptions import Subscriptions
 from gateway.routing.view import Links, View
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, wait_while
 from gateway.telemetry.metrics import Metrics
 from gateway.upstream.parking import Parking
 from gateway.upstream.site import Streams, Surroundings
@@ -35,7 +34,6 @@ if TYPE_CHECKING:
 
 _MAX_VIEWS = 1000
 _MAX_LINKS = 10_000
-_POLL = 0.05
 
 
 class Router:
@@ -58,7 +56,7 @@ class Router:
         cluster.on_recovery(self._distrust)
 
     def handle(self, call: Call) -> Awaitable[Reply]:
-        view, method = self._views.get(call.endpoint) or self._view(call), call.method
+        view, method = self._views.get(call.endpoint) or self._view(call.endpoint), call.method
         if kind := methods.USES.get(method):
             if kind is methods.TOOLS and self._around.config.prompts_as_tools and not view.own:
                 name = wire.text(call.params.get("name")) or ""
@@ -79,19 +77,12 @@ class Router:
         mount = mount or next((m for m in self.mounts.values() if m.label == name), None)
         return mount.name if mount and mount.visible_to(caller) else None
 
-    def _view(self, call: Call) -> View:
-        return self._view_of(call.endpoint)
-
-    def _view_of(self, endpoint: Endpoint) -> View:
+    def _view(self, endpoint: Endpoint) -> View:
         if endpoint not in self._views:
-            own, only = endpoint
+            own = endpoint.own
             if own is not None and own not in self.mounts:
                 raise McpError(errors.INVALID_REQUEST, "This server has been removed", status=404)
-            mounts = [
-                mount
-                for name, mount in self.mounts.items()
-                if own in (None, name) and (only is None or name in only)
-            ]
+            mounts = [mount for name, mount in self.mounts.items() if endpoint.has(name)]
             if len(self._views) >= _MAX_VIEWS:
                 self._views.clear()
             separator = self._around.config.separator
@@ -139,10 +130,7 @@ class Router:
         upstream, timeouts = mount.upstream, self._around.config.timeouts
         await mount.tasks.close(max(timeouts.list_wait, timeouts.start_wait))
         if all(other.upstream is not upstream for other in self.mounts.values()):
-            until = clock.now() + mount.server.max_call_time
-            await asyncio.sleep(_POLL)
-            while upstream.busy and clock.now() < until:
-                await asyncio.sleep(_POLL)
+            await wait_while(lambda: upstream.busy, mount.server.max_call_time)
             await upstream.close()
         self._retiring.discard(mount)
         self._forget_retired()
@@ -160,6 +148,7 @@ class Router:
             self.notices.changed(name, methods.KINDS, None, False)
 
     def forget(self, listener: Listener) -> None:
+        listener.gone = True
         self.notices.listeners.discard(listener)
         for uri in list(listener.watches):
             self.subscriptions.remove(listener, uri)
@@ -180,7 +169,7 @@ class Router:
     def status(self) -> dict[str, Any]:
         return {
             "upstreams": {name: mount.status() for name, mount in self.mounts.items()},
-            "clashes": clashes(self._view_of(MERGED)),
+            "clashes": clashes(self._view(MERGED)),
         }
 
     def _upstreams(self) -> set[Upstream]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gateway.protocol import errors, methods
-from gateway.protocol.call import Call
+from gateway.protocol.call import Call, Endpoint
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 from gateway.routing import results
@@ -14,7 +14,7 @@ from gateway.upstream.faults import Fault, UndeclaredError
 
 
 class Subscriptions:
-    def __init__(self, view_for: Callable[[Call], View]) -> None:
+    def __init__(self, view_for: Callable[[Endpoint], View]) -> None:
         self._view_for = view_for
         self.listeners: set[Listener] = set()
         """Those that have a subscription."""
@@ -22,9 +22,12 @@ class Subscriptions:
     async def add(self, listener: Listener, uri: str, call: Call | None = None) -> None:
         """`call` is the request that asks for it, if that is not the listener's own."""
         call = call or listener.call
-        view = self._view_for(call)
+        view, renewing = self._view_for(call.endpoint), uri in listener.watches
         mount, own = await view.route(methods.RESOURCES, uri, call)
         upstream, held = mount.upstream, listener.watches.get(uri)
+        # Finding the owner may take a list, which gives the client time to leave.
+        if listener.gone or (renewing and not held):
+            return
 
         def deliver(params: Fields) -> None:
             updated = params["uri"]

@@ -1,6 +1,7 @@
 """The upstreams of one endpoint, and which of them a name or URI belongs to."""
 
 import asyncio
+import hashlib
 from collections.abc import Iterable
 
 from cachetools import LRUCache
@@ -17,7 +18,7 @@ from gateway.routing.mount import Mount
 Route = tuple[Mount, str]
 """An upstream, and its own name for what was asked."""
 
-Links = LRUCache[tuple[str, str], str]
+Links = LRUCache[tuple[str, bytes], str]
 """The upstream whose result last gave a caller a URI that has no prefix."""
 
 
@@ -26,6 +27,11 @@ def unknown(kind: Kind, name: str) -> McpError:
     if kind.by_uri:
         return NoResourceError(f"Resource not found: {errors.quoted(name)}", {"uri": name})
     return errors.invalid_params(f"Unknown {kind.noun}: {errors.quoted(name)}")
+
+
+def _link_key(call: Call, uri: str) -> tuple[str, bytes]:
+    """A signed URL, or a `data:` URI, may be of any length."""
+    return call.caller.name, hashlib.sha256(uri.encode()).digest()
 
 
 class View:
@@ -123,7 +129,7 @@ class View:
             ]
         if kind is methods.RESOURCES:
             # A link decides among several owners, or where there is none, but displaces nobody.
-            linked = self._links.get((call.caller.name, name))
+            linked = self._links.get(_link_key(call, name))
             if mount := next((mount for mount in owners or mounts if mount.name == linked), None):
                 return mount
         # Those that list it in just this form come first, and among them the config decides.
@@ -155,5 +161,5 @@ class View:
             return uri
         exposed = names.qualify(mount.prefix, uri)
         if exposed == uri:
-            self._links[call.caller.name, uri[:2000]] = mount.name
+            self._links[_link_key(call, uri)] = mount.name
         return exposed

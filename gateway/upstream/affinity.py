@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cachetools import TTLCache
 
 from gateway import clock
+from gateway.cluster import names
 from gateway.cluster.interface import Emit, ReplicaGoneError
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call, InputRequired, Reply
@@ -19,7 +20,6 @@ from gateway.tasks import Tasks
 from gateway.upstream import relay
 from gateway.upstream.connection import Watch
 from gateway.upstream.faults import Cause
-from gateway.upstream.parking import Parking
 from gateway.upstream.site import Key
 
 if TYPE_CHECKING:
@@ -133,7 +133,8 @@ class Affinity:
     async def forward(self, call: Call) -> Reply | None:
         """The reply of the replica that the call belongs on, or None if it belongs here."""
         if call.ticket is not None:
-            return await self._resume(call, Parking.replica_of(call.ticket))
+            replica = names.held_elsewhere(self._cluster, call.ticket)
+            return await self._resume(call, replica) if replica else None
         pool = self._upstream.pool
         if pool.dialer.revision is None:
             await self._upstream.connect(call)
@@ -161,8 +162,6 @@ class Affinity:
             self._learn(key, "")
 
     async def _resume(self, call: Call, replica: str) -> Reply | None:
-        if replica == self._cluster.replica:
-            return None
         try:
             return await self._ask(replica, call)
         except ReplicaGoneError:

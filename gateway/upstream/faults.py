@@ -25,9 +25,6 @@ class Cause(Enum):
 class Fault(McpError):
     """`reason` continues the sentence "Upstream 'name' ...", and holds no URL or secret."""
 
-    about_caller = False
-    """Whether it is the upstream's answer to one caller's forwarded headers."""
-
     def __init__(
         self,
         upstream: str,
@@ -48,6 +45,8 @@ class Fault(McpError):
         """The JSON-RPC error that came with a refusal."""
         self.detail = detail
         """For the operator only."""
+        self.about_caller = False
+        """Whether it is the upstream's answer to one caller's forwarded headers."""
 
 
 class UndeclaredError(McpError):

@@ -33,7 +33,6 @@ class Health:
     def __init__(self, site: Site, pool: Pool) -> None:
         self._site = site
         self._pool = pool
-        self.state = "starting"
         self.fault: Fault | None = None
         """Why the upstream is down."""
         self.last_error: str | None = None
@@ -41,7 +40,8 @@ class Health:
         """`Retry-After`, for each set of forwarded headers."""
         self.settled = asyncio.Event()
         self._witness: Call | None = None
-        """A live caller, whose forwarded headers a check can use."""
+        """A recent caller, whose forwarded headers a check can use."""
+        self._witnessed_at = 0.0
         self._attempt = self._crashes = self._looks = 0
         self._kills = 0
         self._up_since = 0.0
@@ -59,7 +59,7 @@ class Health:
         """Raise unless the upstream may be asked now."""
         forwarded = self._site.forwarded(call.headers)
         if forwarded:
-            self._witness = call
+            self._note_caller(call)
         if forwarded in self.pauses:
             until, cause = self.pauses[forwarded]
             if clock.now() < until:
@@ -72,6 +72,15 @@ class Health:
             await self._look_again(fault)
         if fault := self.fault:
             raise Fault(self._site.name, fault.cause, fault.reason, http_status=fault.http_status)
+
+    def _note_caller(self, call: Call) -> None:
+        self._witness, self._witnessed_at = call.derive("", {}), clock.now()
+
+    def _forget_the_past(self) -> None:
+        now = clock.now()
+        self.pauses = {key: pause for key, pause in self.pauses.items() if pause[0] > now}
+        if now - self._witnessed_at > self._site.around.config.timeouts.idle_connection:
+            self._witness = None
 
     async def _look_again(self, fault: Fault) -> None:
         """The window is shared: a host that drops packets costs one wait, not one a call."""
@@ -87,10 +96,9 @@ class Health:
     def note(self, fault: Fault, call: Call | None) -> None:
         """Record a fault that does not by itself mean that the upstream is down."""
         if fault.retry_after:
-            now = clock.now()
-            self.pauses = {key: pause for key, pause in self.pauses.items() if pause[0] > now}
+            self._forget_the_past()
             forwarded = self._site.forwarded(call.headers) if call else ()
-            self.pauses[forwarded] = now + fault.retry_after, fault
+            self.pauses[forwarded] = clock.now() + fault.retry_after, fault
         if not self._site.personal(fault):
             self.last_error = fault.reason + (f": {fault.detail}" if fault.detail else "")
 
@@ -101,8 +109,8 @@ class Health:
         self.last_error = self._reported = reason
 
     def succeeded(self) -> None:
-        was, self.state, self.fault = self.state, "up", None
-        self._site.down, self._looks = False, 0
+        was, self._site.state, self.fault = self._site.state, "up", None
+        self._looks = 0
         self.settled.set()
         if was != "up":
             self._up_since = clock.now()
@@ -121,11 +129,11 @@ class Health:
             return
         if self.fault is None or self.fault.reason != fault.reason:
             log.warning("Down: %s", self.last_error, extra=self._site.log_extra)
-        if self.state == "up" and clock.now() - self._up_since > self._longest:
+        if self._site.state == "up" and clock.now() - self._up_since > self._longest:
             self._attempt = 0
-        self.state, self.fault = "down", fault
-        self._site.down = True
-        self._witness = call or self._witness
+        self._site.state, self.fault = "down", fault
+        if call:
+            self._note_caller(call)
         self.settled.set()
         if self._recovery is None or self._recovery.done():
             self._recovery = self._tasks.spawn(self._recover())
@@ -214,6 +222,7 @@ class Health:
         while True:
             timeouts = self._site.around.config.timeouts
             await asyncio.sleep(min(timeouts.health_check, timeouts.idle_connection / 4))
+            self._forget_the_past()
             now, connections = clock.now(), list(pool.connections.values())
             old = {
                 connection

@@ -45,7 +45,8 @@ class Noise:
             return
         self._last = line
         self._complaining = self.probing and bool(self._complaining or _COMPLAINT.search(line))
-        level = logging.DEBUG if self._complaining or self._site.down else logging.INFO
+        # What a server that is down prints at each new start is no news.
+        level = logging.DEBUG if self._complaining or self._site.state == "down" else logging.INFO
         if not log.isEnabledFor(level):
             return
         if clock.now() >= self._window_ends:

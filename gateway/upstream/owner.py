@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import capabilities, errors, methods, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
-from gateway.upstream.parking import Question
+from gateway.upstream.live_call import Question
 from gateway.upstream.site import Site
 
 _ROOTS_WAIT = 1
@@ -20,14 +20,17 @@ _MAX_EXPECTED = 1000
 class Owner:
     def __init__(self, site: Site) -> None:
         self._streams = site.around.streams
-        self.call: Call | None = None
-        """The owner's latest call. None while the session is nobody's."""
+        self._client, self._capabilities = "", capabilities.NONE
+        """The session of the owner's latest call, if a handshake client made it."""
         self.roots: Fields = {"roots": []}
         self.unsettled = False
         """Whether the server may still hold the roots that it was given before it had an owner."""
         self._announced = False
         self._asked, self._answered = asyncio.Event(), asyncio.Event()
         self._expected: dict[str, str] = {}
+
+    def called(self, call: Call) -> None:
+        self._client, self._capabilities = call.session, call.capabilities
 
     async def settle_roots(self, announce: Callable[[], None], awaited: bool) -> None:
         """Let a server that keeps roots learn the owner's before it runs the owner's first call."""
@@ -54,14 +57,14 @@ class Owner:
             self._answered.set()
 
     async def ask(self, question: Question, send: Callable[[bytes], Awaitable[None]]) -> None:
-        call, roots = self.call, question.method == methods.ROOTS
+        client, roots = self._client, question.method == methods.ROOTS
         try:
             answer = None
-            if call and call.session:
-                if refusal := call.capabilities.refusal(question.method, question.params):
+            if client:
+                if refusal := self._capabilities.refusal(question.method, question.params):
                     raise refusal.recoded(errors.INTERNAL_ERROR)
-                self.expect_completion(question.params, call)
-                answer = await self._streams.ask(call.session, question.method, question.params)
+                self.expect_completion(question.params, client)
+                answer = await self._streams.ask(client, question.method, question.params)
             if roots:
                 answer = self.roots = self.roots if answer is None else answer
             if answer is None:
@@ -73,15 +76,15 @@ class Owner:
         self.closed(question)
 
     def log(self, params: Fields) -> None:
-        if self.call and self.call.session:
+        if self._client:
             told = {"data": None, **wire.without_nulls(params)}
-            self._streams.tell(self.call.session, methods.LOG, told)
+            self._streams.tell(self._client, methods.LOG, told)
 
-    def expect_completion(self, params: Fields, call: Call) -> None:
+    def expect_completion(self, params: Fields, client: str) -> None:
         """The notice that a URL question is done goes only to the client that was asked."""
         id = wire.text(params.get("elicitationId"))
-        if id is not None and call.session:
-            self._expected[id] = call.session
+        if id is not None and client:
+            self._expected[id] = client
             if len(self._expected) > _MAX_EXPECTED:
                 del self._expected[next(iter(self._expected))]
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, MutableMapping
-from contextlib import suppress
 from typing import Protocol
 
 from gateway import clock
@@ -12,7 +11,7 @@ from gateway.protocol.call import Call
 from gateway.protocol.capabilities import Capabilities, Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, wait_at_most
 from gateway.upstream import usual
 from gateway.upstream.connection import Connection
 from gateway.upstream.dial import Dialer, Opened
@@ -73,7 +72,7 @@ class Pool:
         key = self.own_key(call)
         if self.for_all or key in self.connections or key in self._openings:
             return key
-        return key if self.holders.get(key) else Key(key.forwarded, key.capabilities)
+        return key if self.holders.get(key) else key.spare
 
     def keys_of(self, call: Call) -> tuple[Key, Key]:
         """The connections whose changes concern a client. Its own may just have ended."""
@@ -151,18 +150,16 @@ class Pool:
             del self._openings[key]
 
     async def _take_spare(self, key: Key) -> Session | None:
-        spare_key = Key(key.forwarded, key.capabilities)
-        if opening := self._openings.get(spare_key):
+        if opening := self._openings.get(key.spare):
             await self._join(opening)
-        spare = self.connections.pop(spare_key, None)
+        spare = self.connections.pop(key.spare, None)
         if not isinstance(spare, Session):
             return None
         self._retiring.add(spare)
-        with suppress(TimeoutError):
-            if spare.waiting:
-                await asyncio.wait_for(spare.drained(), _LISTS_WAIT)
+        if spare.waiting:
+            await wait_at_most(spare.drained(), _LISTS_WAIT)
         spare.key = key
-        self._observer.changed(spare_key, methods.KINDS, False)
+        self._observer.changed(key.spare, methods.KINDS, False)
         return spare
 
     async def _make_room(self, call: Call) -> None:
@@ -188,7 +185,7 @@ class Pool:
 
     def _is_wanted(self, key: Key) -> bool:
         """Whether someone waits for this connection, or will take it over."""
-        return any(wanted[:2] == key[:2] for wanted in self._awaited)
+        return any(wanted.spare == key.spare for wanted in self._awaited)
 
     def idle(self) -> list[Connection]:
         listened = self._site.around.audience.listened(self._site.name)

@@ -6,20 +6,28 @@ import msgspec
 from msgspec import Raw
 
 from gateway.protocol import capabilities, wire
-from gateway.protocol.call import Call, InputRequired, Reply
+from gateway.protocol.call import Call, InputRequired, Reply, as_result
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError, Source
-from gateway.upstream.faults import UndeclaredError
+from gateway.upstream.faults import Cause, Fault, UndeclaredError
 from gateway.upstream.site import Site
 
 T = TypeVar("T")
 Object = dict[str, Raw]
 
 
+class _Fault(msgspec.Struct):
+    cause: str
+    reason: str
+    http_status: int
+    about_caller: bool
+
+
 class _Error(msgspec.Struct):
     body: Object
     source: Source
     undeclared: bool = False
+    fault: _Fault | None = None
 
 
 class _Call(msgspec.Struct):
@@ -50,14 +58,20 @@ def unpack(payload: bytes, type: type[T]) -> T:
 
 
 def _pack_error(error: McpError) -> _Error:
-    return _Error(error.body(), error.source, isinstance(error, UndeclaredError))
+    packed = _Error(error.body(), error.source, isinstance(error, UndeclaredError))
+    if isinstance(error, Fault):
+        packed.fault = _Fault(error.cause.name, error.reason, error.http_status, error.about_caller)
+    return packed
 
 
 def _unpack_error(packed: _Error) -> McpError:
-    error = wire.error_of(packed.body)
-    if packed.undeclared:
-        error = UndeclaredError(error.message)
-    error.source = packed.source
+    sent = error = wire.error_of(packed.body)
+    if fault := packed.fault:
+        error = Fault("", Cause[fault.cause], fault.reason, http_status=fault.http_status)
+        error.about_caller = fault.about_caller
+    elif packed.undeclared:
+        error = UndeclaredError("")
+    error.message, error.source = sent.message, packed.source
     return error
 
 
@@ -122,7 +136,4 @@ def unpack_reply(payload: bytes) -> Reply:
         return InputRequired(sent.requests, ticket=sent.ticket, url_error=error)
     if error:
         raise error
-    result: dict[str, Any] = sent.result or {}
-    if "_meta" in result:
-        result["_meta"] = wire.fields(result["_meta"])
-    return result
+    return as_result(sent.result or {})

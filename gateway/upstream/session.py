@@ -14,8 +14,8 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields, Message
 from gateway.upstream.connection import Connection
 from gateway.upstream.faults import Cause, Fault, UndeclaredError
+from gateway.upstream.live_call import LiveCall, Question, likeliest_to_ask
 from gateway.upstream.owner import Owner
-from gateway.upstream.parking import LiveCall, Question, likeliest_to_ask
 from gateway.upstream.site import Site
 from gateway.upstream.streamable import Streamable
 from gateway.upstream.transport import Transport, next_id
@@ -69,7 +69,7 @@ class Session(Connection):
 
     def adopt(self, call: Call, fresh: bool) -> None:
         """From now on the session is this client's, and the server should learn its roots."""
-        self.owner.call = call
+        self.owner.called(call)
         if self.capabilities.roots and (self.site.keeps_roots or not fresh):
             if call.method in methods.USES:
                 self.owner.unsettled = True
@@ -103,7 +103,7 @@ class Session(Connection):
         if kind := methods.LISTS.get(call.method):
             call.heard = self.hears(kind)
         elif not self.for_all:
-            self.owner.call = call
+            self.owner.called(call)
         if call.method not in methods.USES:
             try:
                 return await self._exchange(id, call)
@@ -142,7 +142,7 @@ class Session(Connection):
             raise
         if message.error is not None:
             for asked in url_questions(wire.error_of(message.error)):
-                self.owner.expect_completion(asked, call)
+                self.owner.expect_completion(asked, call.session)
         result = self._result(message)
         for hint in ("resultType", "ttlMs", "cacheScope"):
             result.pop(hint, None)
@@ -238,7 +238,7 @@ class Session(Connection):
         if len(live.asked) >= _MAX_QUESTIONS:
             self.refuse(question, "Too many questions are unanswered")
         else:
-            self.owner.expect_completion(question.params, live.call)
+            self.owner.expect_completion(question.params, live.call.session)
             live.take(question)
 
     def place(self, question: Question) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from gateway.cluster.interface import Cluster
 from gateway.config.model import Config, Server
@@ -27,6 +27,11 @@ class Key(NamedTuple):
     """None for a connection that serves all callers."""
     caller: str | None = None
     session: str = ""
+
+    @property
+    def spare(self) -> "Key":
+        """That of the session that has only listed, and could become this one."""
+        return Key(self.forwarded, self.capabilities)
 
 
 class Audience(Protocol):
@@ -73,8 +78,8 @@ class Site:
         self.around = around
         self.chores = Tasks(Fault)
         """Work that must be finished, not cancelled, when the upstream closes."""
-        self.down = False
-        """While it is, what the server prints at each new start is no news."""
+        self.state: Literal["starting", "up", "down"] = "starting"
+        """`Health` decides it."""
         self.keeps_roots = False
         """Whether the server has been seen to ask for roots outside any call."""
         self.log_extra = {"upstream": name}

@@ -248,8 +248,10 @@ class Stateless(Connection):
                 f"Upstream {self.site.name!r} did not accept the subscription",
                 source="upstream",
             )
-        except BaseException:
+        except BaseException as error:
             task.cancel()
+            if isinstance(error, TimeoutError):
+                raise self.site.fault(Cause.TIMEOUT, "did not answer a subscription") from None
             raise
 
     def _updated(self, params: Fields) -> None:

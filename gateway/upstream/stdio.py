@@ -5,10 +5,10 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import suppress
 from typing import cast
 
 from gateway.protocol import framing
+from gateway.tasks import wait_at_most, wait_while
 from gateway.upstream.environment import child_environment
 from gateway.upstream.faults import Cause, Fault, too_large
 from gateway.upstream.multiplexed import Multiplexed
@@ -112,8 +112,7 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         self._input_closed()
         group = process.get_pid()
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._exited.wait(), _PATIENCE)
+            await wait_at_most(self._exited.wait(), _PATIENCE)
             # A wrapper such as npx or a shell may have left the real server behind.
             if sys.platform == "win32":
                 if not self._exited.is_set():
@@ -121,16 +120,12 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
                     quiet = asyncio.subprocess.DEVNULL
                     await (await asyncio.create_subprocess_exec(*command, stdout=quiet)).wait()
             elif _signal(group, signal.SIGTERM):
-                for _ in range(20):
-                    await asyncio.sleep(_PATIENCE / 20)
-                    if not _signal(group, 0):
-                        break
+                await wait_while(lambda: _signal(group, 0), _PATIENCE)
         finally:
             if sys.platform != "win32":
                 _signal(group, signal.SIGKILL)
             process.close()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), _PATIENCE)
+        await wait_at_most(self._exited.wait(), _PATIENCE)
 
 
 def _signal(group: int, number: int) -> bool:

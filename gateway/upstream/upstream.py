@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from gateway import clock
@@ -161,42 +160,6 @@ class Upstream:
             if fault.cause in (Cause.FAILED, Cause.DENIED) and not self.site.personal(fault):
                 self.health.verify()
 
-    def doubt(self, call: Call) -> None:
-        """A list is taking long. A check tells whether that is the list or the whole server."""
-        if connection := self._unoccupied(call):
-            self.health.verify(connection)
-
-    def _unoccupied(self, call: Call) -> Connection | None:
-        """The connection that lists for a client, unless a call may be what keeps it silent."""
-        connection = self.pool.connections.get(self.pool.list_key(call))
-        if connection is None or connection.occupied:
-            return None
-        if connection.transport.multiplexed:
-            return connection
-        # Over HTTP, any session's call may be what blocks the server.
-        return None if any(c.method in methods.USES for c in self.gate.calls) else connection
-
-    def missed_deadline(self, call: Call, seconds: float) -> Fault:
-        fault = self.site.fault(Cause.TIMEOUT, f"did not answer {call.method} within {seconds:g} s")
-        pool, health, connection = self.pool, self.health, self._unoccupied(call)
-        others = len(pool.connections) > 1 and pool.dialer.transport != "http"
-        hung = connection and health.checking(connection) and not others
-        if health.fault is None and (hung or (pool.opening and not pool.connections)):
-            health.failed(fault, call)
-        else:
-            health.note(fault, call)
-            if pool.dialer.transport == "http":
-                health.verify()
-        return fault
-
-    async def responds(self, call: Call) -> bool:
-        """Whether the connection that supplies this client's lists answers a check."""
-        if connection := self.pool.connections.get(self.pool.list_key(call)):
-            with suppress(Fault, TimeoutError):
-                await asyncio.wait_for(connection.check(), self.site.around.config.timeouts.connect)
-                return True
-        return False
-
     async def _place(self, watch: Watch) -> None:
         await self.health.admit(watch.call)
         if not (self.affinity and await self.affinity.forward_watch(watch)):
@@ -246,7 +209,7 @@ class Upstream:
     def status(self) -> dict[str, Any]:
         dialer = self.pool.dialer
         return {
-            "state": self.health.state,
+            "state": self.site.state,
             "transport": "http" if dialer.transport == "auto" else dialer.transport,
             "era": dialer.revision and ("stateless" if self.stateless else "handshake"),
             "revision": dialer.revision,

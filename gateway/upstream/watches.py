@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from functools import partial
 
 from gateway import clock
 from gateway.protocol import methods
 from gateway.protocol.errors import McpError
-from gateway.tasks import Tasks, backoff
+from gateway.tasks import Tasks, backoff, wait_at_most
 from gateway.upstream.connection import Connection, Watch
 from gateway.upstream.faults import Cause, Fault, UndeclaredError
 from gateway.upstream.site import Site
@@ -89,8 +88,7 @@ class Watches:
         while self._orphans:
             pause = backoff(self._attempts, longest)
             self._retry.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._retry.wait(), pause)
+            await wait_at_most(self._retry.wait(), pause)
             self._attempts, self._tried_at = self._attempts + 1, clock.now()
             orphans, self._orphans = self._orphans, set()
             await asyncio.gather(*map(self._adopt, orphans))

@@ -192,3 +192,11 @@ async def test_a_multiple_choice_is_a_clear_error_where_it_does_not_exist(upstre
 
     assert "2025-06-18" in (await failure(client.call("docs__ask"))).message
     assert client.questions == []
+
+
+@pytest.mark.parametrize("revision", ["2025-03-26", "2025-11-25"])
+async def test_structured_content_on_a_prompt_is_only_an_unknown_field(revision, upstream, serve):
+    docs = await upstream()
+    docs.prompt("review", {"messages": [], "structuredContent": 7})
+    client = await (await serve({"docs": docs})).connect(revision)
+    assert await client.get("docs__review") == {"messages": [], "structuredContent": 7}

@@ -281,3 +281,13 @@ async def test_a_refused_subscription_is_an_error_for_a_handshake_client(upstrea
 
     for uri, code in (("memo://docs__a", -32002), ("memo://plain__a", -32602)):
         assert (await failure(client.request("resources/subscribe", {"uri": uri}))).code == code
+
+
+async def test_a_long_signed_link_can_be_read_back(upstream, serve):
+    docs, other = await upstream(), await upstream()
+    uri = "https://example.com/report?signature=" + "a" * 2100
+    docs.tool("export", {"content": [{"type": "resource_link", "name": "report", "uri": uri}]})
+    docs.on("resources/read", {"contents": [{"uri": uri, "text": "The report"}]})
+    client = await (await serve({"other": other, "docs": docs})).connect()
+    await client.call("docs__export")
+    assert await client.resource_text(uri) == "The report"
