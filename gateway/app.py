@@ -121,10 +121,7 @@ class Core:
         capabilities: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
         """One stateless request by the local caller. Raises McpError."""
-        meta = {
-            revisions.VERSION: revisions.STATELESS,
-            revisions.CLIENT_CAPABILITIES: capabilities or {},
-        }
+        meta = revisions.stateless_meta(capabilities or {})
         sent = wire.fields(Raw(wire.encode({**params, "_meta": meta}))) or {}
         call = Call(method, sent, endpoint=Endpoint(server))
         _, data = await self.front.stateless.answer(1, call, _Nowhere())

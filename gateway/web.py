@@ -19,9 +19,12 @@ from urllib.parse import urlsplit
 
 import wreq
 from wreq import exceptions
+from yarl import URL
 
 from gateway import __version__
 from gateway.config.listen import is_loopback
+
+MAX_REDIRECTS = 3
 
 # Node and uvicorn close an idle connection after 5 s, and a tool call sent into that close could
 # not be repeated.
@@ -49,6 +52,11 @@ class UnsendableError(WebError):
 
 class TooLargeError(Exception):
     pass
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    """Credentials follow a redirect, so only one within the origin is followed."""
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 def _translated(error: Exception) -> WebError:

@@ -12,8 +12,6 @@ from gateway.protocol.caller import LOCAL, Caller
 if TYPE_CHECKING:
     from gateway.auth.access_tokens import AccessTokens
 
-__all__ = ["Authenticator", "DeniedError"]
-
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 _ERROR_CODES = {401: "invalid_token", 403: "insufficient_scope"}
 _QUOTABLE = " !#$%&'()*+,/:;=?@[]"
@@ -34,7 +32,7 @@ class Authenticator:
     def __init__(self, config: Config, previous: "Authenticator | None" = None) -> None:
         self.enabled = config.auth.enabled
         self._oauth = config.auth.oauth
-        self._public_url = (config.listen.public_url or "").rstrip("/")
+        self._public_url = config.listen.public_url or ""
         self._keys = Keys(config)
         self._usual: dict[str | None, Caller] = {}
         """By the header, for keys that have come in its plain form. This spares the digest."""

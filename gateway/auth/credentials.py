@@ -18,8 +18,6 @@ from gateway.cluster.interface import Cluster
 from gateway.config.model import Server
 from gateway.tasks import Tasks, backoff
 
-__all__ = ["Credentials", "CredentialsError"]
-
 log = logging.getLogger(__name__)
 
 LOOK_EVERY = 1

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from urllib.request import parse_http_list
 
 import msgspec
-import orjson
 from yarl import URL
 
 from gateway.auth import issuers
 from gateway.auth.callers import METADATA_PATH
 from gateway.auth.errors import CredentialsError
 from gateway.auth.issuers import Issuer
-from gateway.auth.web import RedirectError, Web, same_origin
+from gateway.auth.web import RedirectError, Web
 from gateway.config.model import Server
-from gateway.protocol import headers, revisions
+from gateway.protocol import headers, revisions, wire
+from gateway.web import same_origin
 
 _METADATA = "the upstream's protected-resource metadata"
 _CHALLENGE_ITEM = re.compile(r'(?:([^\s=]++)(?:\s++(?!=)|$))?(?:([^\s=]++)\s*=\s*"?(.*?)"?$)?')
@@ -74,8 +74,7 @@ async def _provoke(web: Web, url: str, server: Server) -> dict[str, str]:
     """The challenge that a request without a token gets."""
     sent = {name.lower(): value for name, value in server.headers.items()}
     sent["accept"] = f"{headers.JSON}, {headers.EVENTS}"
-    meta = {revisions.VERSION: revisions.STATELESS, revisions.CLIENT_CAPABILITIES: {}}
-    probe = orjson.dumps({"jsonrpc": "2.0", "id": 1, "method": _PROBE, "params": {"_meta": meta}})
+    probe = wire.request(1, _PROBE, {"_meta": revisions.stateless_meta({})})
     posted = {
         "content-type": headers.JSON,
         headers.VERSION: revisions.STATELESS,

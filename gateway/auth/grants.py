@@ -51,7 +51,7 @@ class Grants:
         self._whole: set[str] = set()
         self._single: dict[str, str] = {}
         # Only the configured URL is an audience: the client chooses the Host header.
-        if base := (config.listen.public_url or "").rstrip("/"):
+        if base := config.listen.public_url:
             self._whole = {_comparable(base + path) for path in _WHOLE_GATEWAY}
             # As in routing, one server's key comes before another's prefix.
             by_key = {name: config.label(name) for name in config.servers}

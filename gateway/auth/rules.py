@@ -8,7 +8,6 @@ from functools import lru_cache
 from gateway.auth import spellings
 from gateway.config.errors import dotted
 from gateway.config.model import Config
-from gateway.config.names import prefix_from
 
 SEPARATOR = "__"
 _GLOB_UNIT = re.compile(r"\[!?+\]?+[^\]]*\]|.", re.DOTALL)
@@ -132,7 +131,7 @@ def rules_for(
 
 def idle_denials(config: Config) -> Iterator[str]:
     """A warning for each `deny` glob that fits no server: unlike one in `allow`, it goes unseen."""
-    labels = [*map(config.label, config.servers), *map(prefix_from, config.skipped)]
+    labels = [config.label(name) for name in (*config.servers, *config.skipped)]
     for at, access in config.auth.rules():
         for glob in access.deny:
             matched = rules_for([glob], separator=config.separator)

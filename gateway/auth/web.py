@@ -16,7 +16,6 @@ from gateway.protocol.headers import EVENTS, JSON
 
 TIMEOUT = 10
 _MAX_BYTES = 1024 * 1024
-_MAX_REDIRECTS = 3
 
 
 class RedirectError(CredentialsError):
@@ -29,10 +28,6 @@ class Answer:
     document: dict[str, Any]
     """Empty unless the body is a JSON object."""
     challenge: str
-
-
-def same_origin(one: URL, other: URL) -> bool:
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,19 +51,19 @@ class Web:
     async def _follow(self, what: str, url: str, body: bytes, headers: dict[str, str]) -> Answer:
         client = web.client_for(url, self.ca_file)
         method, followed = ("POST", (307, 308)) if body else ("GET", (301, 302, 303, 307, 308))
-        for _ in range(_MAX_REDIRECTS + 1):
+        for _ in range(web.MAX_REDIRECTS + 1):
             with closing(await client.send(method, url, headers, body)) as response:
                 if response.status not in followed:
                     challenge = response.header_list("www-authenticate")
                     return Answer(response.status, await _document(response), challenge)
                 url = _within_origin(what, url, response.header("location"))
-        raise RedirectError(f"{what} redirects more than {_MAX_REDIRECTS} times")
+        raise RedirectError(f"{what} redirects more than {web.MAX_REDIRECTS} times")
 
 
 def _within_origin(what: str, url: str, location: str) -> str:
     with suppress(ValueError):
         target = URL(url).join(URL(location))
-        if same_origin(URL(url), target):
+        if web.same_origin(URL(url), target):
             return str(target)
     raise RedirectError(f"{what} redirects to another origin, which is not followed")
 

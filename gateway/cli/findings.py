@@ -58,6 +58,8 @@ def failure(name: str, about: Json, cause: str) -> Finding:
     if about["state"] == "up" and about["revision"] is None:
         fix = f"Set {HEADER_VARIABLES}<NAME> for the header that `forward_headers` names."
         return Finding("warning", name, "needs each caller's own token, so it was not listed", fix)
+    if cause.startswith("Unknown server"):
+        return Finding("note", name, "this key's access rules hide it, so it was not listed")
     fix = next((fix for sign, fix in _FIXES.items() if re.search(sign, cause)), "")
     return Finding("error", name, cause, fix.format(name=shlex.quote(name)) or None)
 

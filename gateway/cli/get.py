@@ -15,7 +15,6 @@ from gateway.cli.remote import Json
 from gateway.cli.terminal import console, line, lines, print_json, warn
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config, Limits
-from gateway.config.names import prefix_from
 from gateway.protocol import errors, methods
 from gateway.protocol.errors import McpError
 
@@ -76,7 +75,7 @@ def _narrowed(config: Config, name: str) -> Config:
     prefix = name.partition(config.separator)[0]
     if prefix not in map(config.prefix, config.servers):
         for key, reason in config.skipped.items():
-            if prefix_from(key) == prefix != name:
+            if config.label(key) == prefix != name:
                 raise ConfigError(line(f"{key} is not started: {reason}").plain)
         return config
     servers = {

@@ -43,8 +43,7 @@ def command(
 ) -> None:
     """List the prompts, tools or resources that clients see."""
     kind, asked = _KINDS[what], target(context, config, url)
-    result, warnings = source.run(_fetch(source.loaded(asked), kind, verbose), as_json)
-    entries, missing = result[kind.key], result.get("_meta", {}).get(MISSING, [])
+    entries, missing, warnings = source.run(_fetch(source.loaded(asked), kind, verbose), as_json)
     if kind is methods.PROMPTS:
         completion.remember(asked, {entry["name"]: list(parameters(entry)) for entry in entries})
     if as_json:
@@ -59,17 +58,17 @@ def command(
         raise typer.Exit(1)
 
 
-async def _fetch(asked: Config | str, kind: Kind, verbose: bool) -> tuple[Json, list[str]]:
+async def _fetch(
+    asked: Config | str, kind: Kind, verbose: bool
+) -> tuple[list[Json], list[str], list[str]]:
+    """The entries, the upstreams that are missing among them, and warnings."""
     async with source.opened(asked, verbose) as gateway:
         result = await gateway.request(kind.list_method, {})
         # A running gateway shows its status to admins only.
         status = await gateway.status() if isinstance(asked, Config) else {}
     upstreams, meta = status.get("upstreams", {}), result.get("_meta", {})
-    warnings = [
-        f"{name} is not started: {reason}"
-        for name, reason in status.get("skipped", {}).items()
-        if not switched_off(reason)
-    ]
+    unstarted = {k: why for k, why in status.get("skipped", {}).items() if not switched_off(why)}
+    warnings = [f"{name} is not started: {reason}" for name, reason in unstarted.items()]
     for name in meta.get(MISSING, ()):
         cause = upstreams.get(name, {}).get("last_error") or "did not answer"
         warnings.append(f"{name} is missing from this list: it {cause}")
@@ -78,7 +77,7 @@ async def _fetch(asked: Config | str, kind: Kind, verbose: bool) -> tuple[Json, 
     )
     if withheld := sum(len(about["withheld"]) for about in upstreams.values()):
         warnings.append(f"The lock file withholds {count(withheld, kind.noun)}; `check` shows why")
-    return result, warnings
+    return result[kind.key], [*meta.get(MISSING, ()), *unstarted], warnings
 
 
 def parameters(entry: Json) -> dict[str, bool]:

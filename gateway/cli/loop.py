@@ -1,4 +1,4 @@
-"""The event loop that commands run on, and the signals that end them."""
+"""The event loop that `serve` and `stdio` run on, and the signals that end them."""
 
 import asyncio
 import signal

@@ -41,24 +41,30 @@ class Reloader:
         self._read = read
         self._asked = asyncio.Event()
         self._seen = _stamp(path)
+        self._wanted_lock: Path | None = None
+        """That of the latest config, which may have been refused for the lack of it."""
         if sys.platform != "win32":
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
 
     async def run(self, core: Core) -> None:
-        lock_seen = _stamp(core.config.lock_file)
+        lock_seen = self._locks(core)
         while True:
             await wait_at_most(self._asked.wait(), core.config.timeouts.config_poll)
-            now = _stamp(self._path), _stamp(core.config.lock_file)
+            now = _stamp(self._path), self._locks(core)
             if now == (self._seen, lock_seen) and not self._asked.is_set():
                 continue
             self._asked.clear()
             await asyncio.sleep(_SETTLE)
-            self._seen, lock_seen = _stamp(self._path), _stamp(core.config.lock_file)
+            self._seen, lock_seen = _stamp(self._path), self._locks(core)
             await self._reload(core)
+
+    def _locks(self, core: Core) -> list[object]:
+        return _stamp(*dict.fromkeys((core.config.lock_file, self._wanted_lock)))
 
     async def _reload(self, core: Core) -> None:
         try:
             config = self._read()
+            self._wanted_lock = config.lock_file
             # A client's own file changes all the time, mostly in settings that are not ours.
             changed = config != core.config or core.reload_error is not None
             await core.apply(config)

@@ -51,11 +51,7 @@ class Remote:
         mirrored = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
         if "name" in params:
             mirrored[headers.NAME] = headers.encode(params["name"])
-        meta = {
-            revisions.VERSION: revisions.STATELESS,
-            revisions.CLIENT_INFO: revisions.IDENTITY,
-            revisions.CLIENT_CAPABILITIES: capabilities or {},
-        }
+        meta = revisions.stateless_meta(capabilities or {})
         request = wire.request(next(self._ids), method, params | {"_meta": meta})
         response, body = await self._send(
             url, mirrored, request, None if method == methods.GET else _PATIENCE

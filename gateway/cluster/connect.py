@@ -17,7 +17,7 @@ def cluster_for(config: Config, sealer: Sealer, metrics: Metrics) -> Cluster:
     if find_spec("redis") is None:
         raise ConfigError(
             "`redis` is set, but the Redis client is not installed. "
-            'Install the gateway with its `redis` extra: pip install ".[redis]"'
+            'Install the gateway with its `redis` extra, as in: pipx install --force ".[redis]"'
         )
     from gateway.cluster.redis.cluster import RedisCluster
 

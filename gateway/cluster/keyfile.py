@@ -8,12 +8,13 @@ from pathlib import Path
 from gateway.cluster.files import write_whole
 from gateway.config.errors import ConfigError
 
+NAME = "key.json"
 VERSION = 1
 
 
 def stored_secret(folder: Path) -> str:
     """Read the folder's secret, making it first if there is none."""
-    path = folder / "key.json"
+    path = folder / NAME
     try:
         if not path.exists():
             _create(path)
@@ -32,9 +33,7 @@ def stored_secret(folder: Path) -> str:
             raise ConfigError(f"{path} has format {version!r}; this release reads {VERSION}.")
         case {"version": _, "secret": str(secret)} if secret:
             return secret
-    raise ConfigError(
-        f"{path} is damaged. Restore it, or delete it, which ends all sessions and logins."
-    )
+    raise ConfigError(f"{path} is damaged. Restore it, or delete it, which ends all sessions.")
 
 
 def _create(path: Path) -> None:

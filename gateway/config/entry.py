@@ -46,7 +46,7 @@ class Entry:
         self._choose_transport(own, variables)
         self._limit_tools(own)
         self._refer_to_variables(own)
-        own["oauth"] = _oauth(own.get("oauth"))
+        own["oauth"] = _oauth(own.get("oauth"), variables)
         for key, value in own.items():
             handed = key in ("url", "args", "env", "headers", "oauth")
             own[key] = variables.expand(value, self.used if handed else {}, (key,))
@@ -57,11 +57,7 @@ class Entry:
 
     def _check_switches(self, variables: Variables) -> None:
         def switch(key: str, default: bool) -> bool:
-            value = variables.expand(self.written.get(key), {}, (key,))
-            try:
-                return default if value is None else _FLAG.validate_python(value)
-            except ValidationError:
-                raise Invalid("must be true or false", key) from None
+            return _flag(self.written.get(key), default, variables, key)
 
         if switch("disabled", False) or not (switch("enabled", True) and switch("isActive", True)):
             raise Skip("disabled in its entry")
@@ -159,6 +155,14 @@ class Entry:
             own["env"] = found | own["env"]
 
 
+def _flag(written: object, default: bool, variables: Variables, *at: str) -> bool:
+    value = variables.expand(written, {}, at)
+    try:
+        return default if value is None else _FLAG.validate_python(value)
+    except ValidationError:
+        raise Invalid("must be true or false", *at) from None
+
+
 def _merge(headers: dict[str, Any], more: dict[str, Any], key: str) -> dict[str, Any]:
     for name, value in more.items():
         if headers.get(name, value) != value:
@@ -182,12 +186,12 @@ def _braced(value: object) -> object:
     return (bare[1] or "") + (f"${bare[3]}" if bare[2] else f"${{{bare[3]}}}")
 
 
-def _oauth(written: object) -> object:
+def _oauth(written: object, variables: Variables) -> object:
     if isinstance(written, bool):
         return {} if written else None
     if not isinstance(written, dict):
         return written
-    if written.get("enabled") is False:
+    if not _flag(written.get("enabled"), True, variables, "oauth", "enabled"):
         return None
     own = {OAUTH_ALIASES.get(k, k): v for k, v in written.items() if k not in CLIENT_OAUTH_KEYS}
     if isinstance(own.get("scopes"), str):

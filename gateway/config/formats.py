@@ -111,7 +111,7 @@ def _toml(text: str) -> Any:
 def _yaml(text: str) -> Any:
     from gateway.config.yaml_text import parse
 
-    return parse(text, Table)
+    return parse(text)
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {

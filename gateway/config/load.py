@@ -65,7 +65,7 @@ class _Reading:
         found = roster.find(self._data, self._variables)
         settings = self._settings(host, port)
         listen = self._attempt(self._listen, settings.get("listen") or {})
-        servers, skipped, secrets = {}, {}, set()
+        servers, skipped, prefixes, secrets = {}, {}, {}, set()
         for name, entry in found.entries.items():
             try:
                 if server := self._attempt(self._server, name, found):
@@ -74,10 +74,12 @@ class _Reading:
                     servers[name] = server
             except Skip as reason:
                 skipped[name] = str(reason)
+                prefixes[name] = str(entry.written.get("prefix") or "")
             secrets |= {v for k, v in entry.used.items() if variable_could_be_secret(k, v)}
         if list(skipped.values()).count(ITSELF) == len(found.entries):
             raise Invalid("has no servers but this gateway itself; add those that it should serve")
         settings |= {"mcpServers": servers, "skipped": skipped, "secrets": secrets}
+        settings["skipped_prefixes"] = prefixes
         if listen is None:
             del settings["listen"]
         try:

@@ -75,6 +75,10 @@ class Config(Section):
     # Never set by a file.
     skipped: dict[str, str] = Field(default={}, exclude=True)
     """Entries that are not started, each with the reason."""
+    skipped_prefixes: dict[str, str] = Field(default={}, exclude=True)
+    """The `prefix` of those that have one."""
+    one_off: bool = Field(default=False, exclude=True)
+    """Whether a command asks for itself, and so is no guide to what clients are like."""
     secrets: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
     """Values that must appear in no log, error, metric or status."""
 
@@ -85,7 +89,8 @@ class Config(Section):
 
     def label(self, name: str) -> str:
         """What access rules call a server: its prefix, or one made from its key if it has none."""
-        return self.servers[name].prefix or prefix_from(name)
+        server = self.servers.get(name)
+        return (server.prefix if server else self.skipped_prefixes.get(name)) or prefix_from(name)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

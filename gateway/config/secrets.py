@@ -9,13 +9,13 @@ from gateway.config.auth import Auth
 from gateway.config.server import Server
 
 _SECRET_NAME = re.compile(
-    r"key|token|secret|pass(?:w|phrase|$|_)|_pwd|credential|auth(?!or(?!iz))|cookie|signature"
-    r"|(?:^|[_-])(?:pat|dsn|sig|jwt)(?:$|[_-])|bearer|private|connection.?string",
+    r"key|token|secret|pass(?:w|phrase|$|_)|credential|auth(?!or(?!iz))|cookie|signature"
+    r"|(?:^|[_-])(?:pat|dsn|sig|jwt|pwd)(?:$|[_-])|[a-z]pwd$|bearer|private|connection.?string",
     re.IGNORECASE,
 )
 _PLAIN_NAME = re.compile(
-    r"(?:^|[_-])(?:home|user|username|pwd|path|dir|folder|file|root|host|hostname|port|level|lang"
-    r"|region|appdata|userprofile|tmpdir|temp)$",
+    r"(?:^|[_-])(?:home|user|username|path|dir|folder|file|root|host|hostname|port|level|lang"
+    r"|region|appdata|userprofile|tmpdir|temp)$|(?-i:^(?:OLD)?PWD$)",
     re.IGNORECASE,
 )
 # How well-known providers' tokens, and JWTs, begin.

@@ -50,6 +50,10 @@ class Variables:
             # TOML reads a bare revision, such as 2025-06-18, as a date.
             return value.isoformat()
         if isinstance(value, str):
+            # In `args`, other forms may be meant for a shell.
+            if at[:1] in (("url",), ("headers",)) and "${" in _REFERENCE.sub("", value):
+                advice = "write ${NAME} or ${NAME:-default}, or $${ for the text itself"
+                raise Unset(f"its {at[0]} has a ${{...}} of an unknown form; {advice}", *at)
             return _REFERENCE.sub(lambda match: self._replace(match, used, at), value)
         return value
 

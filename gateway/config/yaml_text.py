@@ -1,14 +1,13 @@
 """YAML in which a bare value is text unless it is `true`, `false` or null."""
 
 import re
-from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import yaml
 
 from gateway.config.errors import Invalid
+from gateway.config.formats import Table
 
-MakeTable = Callable[[Iterable[tuple[str, Any]]], dict[str, Any]]
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -20,7 +19,6 @@ class _Loader(yaml.SafeLoader):
             (f"{_TAG}merge", re.compile(r"<<\Z")),
         ]
     }
-    make_table: MakeTable
 
     def construct_table(self, node: yaml.MappingNode) -> dict[str, Any]:
         own: list[tuple[str, Any]] = []
@@ -36,7 +34,7 @@ class _Loader(yaml.SafeLoader):
                 if not isinstance(base, dict):
                     raise yaml.MarkedYAMLError(None, None, "<< needs a table", key.start_mark)
                 inherited += base.items()
-        table = self.make_table(own)
+        table = Table(own)
         # To override what `<<` brings in is no repeat.
         for name, item in inherited:
             table.setdefault(name, item)
@@ -46,11 +44,9 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor(f"{_TAG}map", _Loader.construct_table)
 
 
-def parse(text: str, make_table: MakeTable) -> Any:
+def parse(text: str) -> Any:
     try:
-        loader = _Loader(text)
-        loader.make_table = make_table
-        return loader.get_single_data()
+        return _Loader(text).get_single_data()
     except yaml.MarkedYAMLError as error:
         raise Invalid(_describe(error)) from None
     except yaml.YAMLError:

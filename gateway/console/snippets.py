@@ -85,7 +85,7 @@ def curl(
 ) -> str:
     """A command that makes one stateless request. A name in `params` must be plain ASCII."""
     revision, params = revisions.STATELESS, params or {}
-    meta = {revisions.VERSION: revision, revisions.CLIENT_CAPABILITIES: {}}
+    meta = revisions.stateless_meta({})
     body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**params, "_meta": meta}}
     name = [f"-H {shlex.quote('Mcp-Name: ' + str(params['name']))}"] if "name" in params else []
     return " \\\n  ".join(

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from gateway.auth.callers import Authenticator, DeniedError
+from gateway.auth.callers import METADATA_PATH, Authenticator
+from gateway.auth.errors import DeniedError
 from gateway.auth.rates import RateLimiter
 from gateway.cluster.interface import Cluster
 from gateway.config.model import Config
@@ -17,7 +18,6 @@ from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.telemetry.metrics import Metrics
 
-_METADATA = "/.well-known/oauth-protected-resource"
 _RATE_LIMITED = 429
 """Used as the JSON-RPC code too, since the reserved range is not for applications."""
 
@@ -77,9 +77,9 @@ class Admission:
 
     def described_path(self, path: str) -> str | None:
         """The endpoint whose RFC 9728 metadata a path asks for, under any proxy's prefix."""
-        if not path.startswith(_METADATA):
+        if not path.startswith(METADATA_PATH):
             return None
-        rest, mounted = path.removeprefix(_METADATA), urlsplit(self._public_url or "").path
+        rest, mounted = path.removeprefix(METADATA_PATH), urlsplit(self._public_url or "").path
         if f"{rest}/".startswith(f"{mounted}/"):
             rest = rest.removeprefix(mounted)
         return rest or "/mcp"

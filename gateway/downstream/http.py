@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import orjson
 from aiohttp import web
 
-from gateway.auth.callers import DeniedError
+from gateway.auth.errors import DeniedError
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.downstream.adapter import as_mcp_error
@@ -166,8 +166,7 @@ class HttpFront:
             elif guarded := self._pages.guarded(path):
                 page, admits = guarded
                 if not admits(await self._admission.verify(request)):
-                    message = "This needs a credential with `admin: true`"
-                    raise McpError(errors.INVALID_REQUEST, message, status=403)
+                    raise DeniedError(403, "This needs a credential with `admin: true`")
                 return page(request)
             elif (response := self._pages.open(path)) is not None:
                 return response

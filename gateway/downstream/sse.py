@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 from msgspec import Raw
 
-from gateway.auth.callers import DeniedError
+from gateway.auth.errors import DeniedError
 from gateway.cluster import names
 from gateway.cluster.interface import Emit, ReplicaGoneError
 from gateway.downstream.duplex import Duplex

@@ -33,3 +33,8 @@ STALE = "prompt-gateway/stale"
 IDENTITY = {"name": "prompt-gateway", "version": __version__}
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+
+def stateless_meta(capabilities: object) -> dict[str, object]:
+    """The least that a stateless request must say of its client."""
+    return {VERSION: STATELESS, CLIENT_CAPABILITIES: capabilities}

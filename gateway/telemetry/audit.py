@@ -5,10 +5,12 @@ It is on the path of every request, so it bypasses `logging` and quotes each tex
 
 import json
 import os
+from collections.abc import Callable
 from io import RawIOBase
 from pathlib import Path
 
 from gateway import clock
+from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry.logs import timestamp
 from gateway.telemetry.redact import excerpt
@@ -19,10 +21,13 @@ MOST_REMEMBERED = 16_384
 
 
 class _Quoted(dict[str, str]):
-    """Each text redacted, bounded and in JSON's quotes, with nothing but printable ASCII."""
+    """Each text bounded and in JSON's quotes, with nothing but printable ASCII."""
+
+    def __init__(self, bound: Callable[[str, int], str]) -> None:
+        self._bound = bound
 
     def __missing__(self, text: str) -> str:
-        quoted = json.dumps(excerpt(text, LONGEST_FIELD))
+        quoted = json.dumps(self._bound(text, LONGEST_FIELD))
         if len(text) <= LONGEST_FIELD:
             if len(self) >= MOST_REMEMBERED:
                 self.clear()
@@ -31,17 +36,21 @@ class _Quoted(dict[str, str]):
 
 
 class Audit:
-    """Raises OSError if `log.audit_file` cannot be opened."""
+    """Raises ConfigError if `log.audit_file` cannot be opened."""
 
     def __init__(self, config: Config) -> None:
         log, path = config.log, config.log.audit_file
         self.enabled = config.auth.enabled or path is not None if log.audit is None else log.audit
         self._json = path is not None or log.format == "json"
-        self._quoted = _Quoted()
+        # Only the name is a client's own text. A caller may be called what some header holds.
+        self._quoted, self._redacted = _Quoted(lambda text, most: text[:most]), _Quoted(excerpt)
         self._millisecond, self._stamp = 0.0, ""
         self._file: Sink | None = None
         if path and self.enabled:
-            _append_to(path).close()
+            try:
+                _append_to(path).close()
+            except OSError as error:
+                raise ConfigError(f"log.audit_file: cannot open {path}: {error.strerror}") from None
             self._file = Sink(f"the audit file {path}", lambda: _append_to(path))
         self._put = (self._file or standard_error()).put
 
@@ -54,16 +63,17 @@ class Audit:
         if millisecond != self._millisecond:
             self._millisecond, self._stamp = millisecond, timestamp((millisecond + 0.5) / 1000)
         quoted, micros = self._quoted, round(seconds * 1e6)
+        name = self._redacted[name]
         if self._json:
             self._put(
                 f'{{"time":"{self._stamp}","level":"audit","version":1,"caller":{quoted[caller]},'
-                f'"method":{quoted[method]},"name":{quoted[name]},"upstream":{quoted[upstream]},'
+                f'"method":{quoted[method]},"name":{name},"upstream":{quoted[upstream]},'
                 f'"outcome":{quoted[outcome]},"duration_us":{micros}}}\n'
             )
         else:
             self._put(
                 f"{self._stamp} AUDIT   caller={quoted[caller]} method={quoted[method]} "
-                f"name={quoted[name]} upstream={quoted[upstream]} outcome={quoted[outcome]} "
+                f"name={name} upstream={quoted[upstream]} outcome={quoted[outcome]} "
                 f"duration_us={micros}\n"
             )
 

@@ -76,7 +76,7 @@ class Metrics:
             *("code", "source", "upstream", method),
         )
         self.refusals = Counter(
-            own + "http_refusals_total", "Requests refused before their body was read.", "status"
+            own + "http_refusals_total", "Requests refused at the level of HTTP.", "status"
         )
         self.cache = Counter(
             own + "cache_requests_total",

@@ -8,6 +8,7 @@ from urllib.parse import quote
 MASK = "[redacted]"
 SHORTEST = 4
 """A shorter value protects nothing, and masking it would garble ordinary words and numbers."""
+_SHORTEST_LINE = 8
 LONGEST = 8192
 """How far past a cut `excerpt` looks for the end of a secret."""
 MOST_LASTING = 16_384
@@ -64,9 +65,13 @@ def excerpt(text: str, limit: int) -> str:
 
 
 def _forms(value: str) -> tuple[str, ...]:
-    """A secret as it stands, and as it would be quoted in JSON, by Python and in a URL."""
+    """A secret as it stands, and as it would be quoted in JSON, by Python and in a URL.
+
+    A child's output is logged line by line, so the lines of a PEM key count singly too.
+    """
     return (
         value,
+        *(line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE),
         json.dumps(value)[1:-1],
         repr(value)[1:-1],
         quote(value, safe="", errors="replace"),

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeVar
 from yarl import URL
 
 from gateway import clock, web
-from gateway.auth.web import same_origin
 from gateway.upstream.faults import Cause, Fault
 from gateway.upstream.site import Site
 from gateway.web import Response, WebError
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MAX_REDIRECTS = 3
 _MAX_RETRY_AFTER = 3600
 _LINGER = 0.1
 
@@ -48,7 +46,7 @@ class Remote:
             headers = {**self._static, **headers}
         credentials = None if "authorization" in headers else self._credentials
         may_renew, redirects = True, 0
-        while redirects <= _MAX_REDIRECTS:
+        while redirects <= web.MAX_REDIRECTS:
             if credentials:
                 headers = {**headers, "authorization": await self._ask(credentials.authorization())}
             try:
@@ -87,7 +85,7 @@ class Remote:
         """A URL that the upstream pointed to. Credentials would follow, so it must be its own."""
         try:
             own, url = URL(self.url), URL(base).join(URL(reference))
-            same = same_origin(url, own)
+            same = web.same_origin(url, own)
         except ValueError:
             raise self.site.fault(Cause.FAILED, "pointed to something that is no URL") from None
         if not same:

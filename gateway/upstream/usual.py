@@ -19,9 +19,10 @@ def _key(site: Site) -> str:
 
 
 async def recall(site: Site) -> Capabilities:
-    stored = await site.around.cluster.get(_key(site))
+    stored = None if site.around.config.one_off else await site.around.cluster.get(_key(site))
     return (stored and capabilities.read(stored)) or capabilities.NONE
 
 
 async def remember(site: Site, declared: Capabilities) -> None:
-    await site.around.cluster.put(_key(site), bytes(declared.raw), _LASTS, durable=True)
+    if not site.around.config.one_off:
+        await site.around.cluster.put(_key(site), bytes(declared.raw), _LASTS, durable=True)

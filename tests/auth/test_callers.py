@@ -11,7 +11,8 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from gateway.auth import signing_keys
-from gateway.auth.callers import Authenticator, DeniedError
+from gateway.auth.callers import Authenticator
+from gateway.auth.errors import DeniedError
 from gateway.config.model import Config
 from gateway.protocol.caller import LOCAL
 

@@ -4,7 +4,8 @@ import json
 import pytest
 from aiohttp import web
 
-from gateway.auth.credentials import REJECTIONS, Credentials, CredentialsError
+from gateway.auth.credentials import REJECTIONS, Credentials
+from gateway.auth.errors import CredentialsError
 from gateway.auth.login import login
 from gateway.auth.token_store import TokenStore
 from gateway.config.model import Server

@@ -3,7 +3,8 @@ import sys
 
 from aiohttp import web
 
-from tests.support import RpcError
+from gateway.console.snippets import KEY_VARIABLE
+from tests.support import ANN, HANDSHAKE, RpcError
 
 
 def findings(ran, level):
@@ -154,3 +155,44 @@ async def test_the_callers_token_is_masked_when_echoed_without_its_scheme(cli, d
     cli.configure({"docs": docs.entry(forward_headers={"X-Token": "Authorization"})})
     ran = await cli("check", GATEWAY_HEADER_X_TOKEN="Bearer planted-token")
     assert "Bad token [redacted]" in ran.out
+
+
+async def test_what_would_fail_only_in_serve_is_found(cli, docs):
+    cli.configure({"docs": docs}, log={"audit_file": "nowhere/audit.log"})
+    for command in ("check", "serve"):
+        ran = await cli(command)
+        assert ran.status == 1 and "log.audit_file" in ran.err
+    cli.configure({"docs": docs})
+    (cli.folder / "state").mkdir(exist_ok=True)
+    (cli.folder / "state/key.json").write_text("{")
+    assert "key.json is damaged" in (await cli("check")).err
+
+
+async def test_a_deny_may_name_the_prefix_of_a_disabled_server(cli, docs):
+    auth = {"keys": {"ci": {"key": ANN, "deny": ["db__*"]}}}
+    cli.configure({"docs": docs, "sqlite": docs.entry(prefix="db", disabled=True)}, auth=auth)
+    assert findings(await cli("check", "--json"), "warning") == {}
+
+
+async def test_a_server_that_the_key_may_not_use_is_no_problem(cli, docs, serve):
+    auth = {"keys": {"ops": {"key": ANN, "admin": True, "allow": ["docs__*"]}}}
+    gateway = await serve({"docs": docs, "hidden": docs}, auth=auth)
+    ran = await cli("check", "--json", "--url", gateway.url, **{KEY_VARIABLE: ANN})
+    assert (ran.status, ran.json["upstreams"]["hidden"]["state"]) == (0, "up")
+    assert "access rules" in findings(ran, "note")["hidden"]["message"]
+
+
+async def test_a_check_does_not_make_the_gateway_start_a_server_twice(cli, upstream, serve):
+    old = await upstream(HANDSHAKE, "stdio")
+    cli.configure({"old": old})
+
+    async def starts():
+        before = len(old.sessions)
+        gateway = await serve({"old": old})
+        await (await gateway.connect(capabilities={"elicitation": {}})).list()
+        await gateway.close()
+        return len(old.sessions) - before
+
+    assert await starts() == 2
+    await cli("check")
+    assert await starts() == 1

@@ -96,3 +96,10 @@ async def test_progress_names_a_slow_upstream_and_a_signal_ends_it(cli, docs, st
     assert await terminal.process.wait() == 130
     assert not any(child.is_running() for child in children)
     assert "Traceback" not in terminal.shown
+
+
+async def test_an_upstream_that_could_not_be_started_is_missing(cli, docs):
+    unset, off = docs.entry(headers={"X-Key": "${NOT_SET}"}), docs.entry(disabled=True)
+    cli.configure({"docs": docs, "unset": unset, "off": off})
+    ran = await cli("list", "--json")
+    assert (ran.status, ran.json["missing"]) == (1, ["unset"])

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 from tests.support import META, until
 
@@ -102,3 +103,17 @@ async def test_a_newer_file_is_not_overwritten(cli, docs):
     (cli.folder / "gw.lock").write_text('{"version": 2}')
     assert "format version 2" in (await cli("lock")).err
     assert (cli.folder / "gw.lock").read_text() == '{"version": 2}'
+
+
+async def test_a_config_refused_for_want_of_its_lock_is_used_once_that_is_there(cli, docs, spawn):
+    settings = {"timeouts": {"config_poll": 0.05}}
+    gateway = await spawn({"docs": docs}, **settings)
+    gateway.write_config({"docs": docs}, lock_file=cli.folder / "gw.lock", **settings)
+
+    async def reload_ok(value):
+        return await gateway.metric("mcp_gateway_config_reload_ok") == value
+
+    await until(partial(reload_ok, 0))
+    cli.configure({"docs": docs}, lock_file="gw.lock")
+    await cli("lock")
+    await until(partial(reload_ok, 1))

@@ -252,3 +252,8 @@ def test_yaml_anchors_and_blank_sections(read):
         """
     )
     assert_serves(config, a={"command": "y", "isolation": "shared"})
+
+
+def test_oauth_is_switched_off_by_any_word_for_no(read):
+    config = read("mcpServers: {docs: {url: 'https://docs.example.com', oauth: {enabled: no}}}")
+    assert config.servers["docs"].oauth is None

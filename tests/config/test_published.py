@@ -91,7 +91,7 @@ def test_the_manual_gives_every_setting_with_its_default(start):
     rows = dict(re.findall(r"^\| `(\w+)` \|(.*?)\|", table, re.M))
     assert list(rows) == section.names()
     for name, field in section.model_fields.items():
-        if isinstance(field.default, str | int | float):
+        if not field.exclude and isinstance(field.default, str | int | float):
             stated = rows[name].strip(" `").replace(",", "")
             assert TypeAdapter(field.rebuild_annotation()).validate_python(stated) == field.default
 

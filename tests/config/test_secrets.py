@@ -18,6 +18,8 @@ SECRET = "hunter2-hunter2-hunter2"
         {"url": f"{URL}?a=1&k={SECRET.replace('-', '%2D')}"},
         {"url": f"https://docs.example.com/s/{SECRET}/mcp"},
         {"command": "x", "env": {"GITHUB_PAT": SECRET}},
+        {"command": "x", "env": {"MYSQL_PWD": SECRET}},
+        {"command": "x", "args": [f"Server=db;Pwd={SECRET}"]},
         {"command": "x", "env": {"dbPassword": SECRET}},
         {"command": "x", "env": {"DATABASE": f"postgres://me:{SECRET}@db/app"}},
         {"command": "x", "env": {"HEADERS": f'{{"Authorization": "Bearer {SECRET}"}}'}},
@@ -61,3 +63,8 @@ def test_ordinary_words_are_not_masked(read, monkeypatch):
         "prefix": "${TEAM}",
     }
     assert read({"mcpServers": {"a": remote, "b": local}}).secrets == frozenset()
+
+
+def test_the_current_folder_is_no_secret(read, monkeypatch):
+    monkeypatch.setenv("PWD", "/home/ann/project")
+    assert not read({"mcpServers": {"a": {"command": "x", "args": ["${PWD}"]}}}).secrets

@@ -89,3 +89,11 @@ def test_where_a_program_runs(read, tmp_path, name, workspace, cwd):
     assert server.args == (str(tmp_path / workspace),)
     assert server.cwd == (cwd and tmp_path / cwd)
     assert server.command == str(tmp_path / (cwd or "current") / "run")
+
+
+@pytest.mark.parametrize("reference", ["${TOKEN:?needed}", "${TOKEN-x}", "${ TOKEN }"])
+def test_a_reference_of_an_unknown_form_is_not_sent_to_a_server(read, reference):
+    web = {"url": "https://docs.example.com/mcp", "headers": {"X-Key": reference}}
+    config = read({"mcpServers": {"web": web, "sh": {"command": "sh", "args": [reference]}}})
+    assert "unknown form" in config.skipped["web"]
+    assert config.servers["sh"].args == (reference,)

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import gateway.clock
+from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry import sink
 from gateway.telemetry.audit import Audit
@@ -104,7 +105,7 @@ def test_a_request_that_outlives_a_reload_is_still_recorded(file):
 
 
 def test_a_file_that_cannot_be_opened_is_an_error_at_once(tmp_path):
-    with pytest.raises(OSError, match="missing"):
+    with pytest.raises(ConfigError, match="missing"):
         audit(log={"audit_file": tmp_path / "missing" / "audit.log"})
 
 
@@ -136,3 +137,18 @@ async def test_requests_are_recorded_without_their_content(upstream, serve, file
     assert all("ci" in line["caller"] and line["duration_us"] > 0 for line in gets)
     assert "private words" not in file.read_text()
     assert "ci-key" not in file.read_text()
+
+
+def test_a_caller_keeps_its_name_though_a_header_holds_the_same_word(file):
+    register(["platform"])
+    trail = audit(log={"audit_file": file})
+    trail.write("platform", "prompts/list", "", "platform", "ok", 0)
+    trail.close()
+    assert [(line["caller"], line["upstream"]) for line in lines(file)] == [("platform",) * 2]
+
+
+async def test_a_page_refused_to_a_key_leaves_a_line(file, serve):
+    gateway = await serve({}, auth=KEYS, log={"audit_file": file})
+    sent = {"Authorization": f"Bearer {KEYS['keys']['ci']['key']}"}
+    assert (await gateway.get("/status", sent))[0] == 403
+    assert [line["outcome"] for line in await until(lambda: lines(file))] == ["http_403"]

@@ -50,3 +50,8 @@ def test_a_cut_far_into_many_secrets_leaves_no_half_either():
 def test_an_excerpt_of_a_huge_text_is_its_start():
     assert excerpt("ab" * LONGEST, 4) == "abab…"
     assert excerpt("abab", 4) == "abab"
+
+
+def test_each_line_of_a_key_is_masked_by_itself():
+    register(["-----BEGIN KEY-----\r\nMIIEvQIBADANBgkqhkiG9w0B\r\n-----END KEY-----"])
+    assert redact("bad key: MIIEvQIBADANBgkqhkiG9w0B") == "bad key: [redacted]"

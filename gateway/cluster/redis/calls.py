@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from gateway.cluster.interface import Emit, Handler, ReplicaGoneError
-from gateway.cluster.redis.link import Link
-from gateway.cluster.redis.mail import EVERYONE, Kind, Letter, Mail
+from gateway.cluster.redis.link import EVERYONE, Link
+from gateway.cluster.redis.mail import Kind, Letter, Mail
 from gateway.tasks import Tasks
 
 log = logging.getLogger(__name__)

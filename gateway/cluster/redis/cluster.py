@@ -12,8 +12,8 @@ from gateway.cluster.names import new_replica
 from gateway.cluster.redis import presence
 from gateway.cluster.redis.calls import Calls
 from gateway.cluster.redis.claims import RECORD_SECONDS, Claims
-from gateway.cluster.redis.link import AwayError, Link
-from gateway.cluster.redis.mail import EVERYONE, Kind, Mail
+from gateway.cluster.redis.link import EVERYONE, AwayError, Link
+from gateway.cluster.redis.mail import Kind, Mail
 from gateway.cluster.redis.values import Values
 from gateway.cluster.seal import Sealer
 from gateway.tasks import Tasks

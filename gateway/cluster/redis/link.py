@@ -12,8 +12,12 @@ from redis.exceptions import RedisError
 from gateway.cluster.redis.pipeline import Argument, Pipeline, send_packed
 from gateway.config.errors import ConfigError
 from gateway.tasks import backoff
+from gateway.telemetry.redact import redact
 
 log = logging.getLogger(__name__)
+
+EVERYONE = "all"
+"""Stands for a replica, in the name of the channel that all of them read."""
 
 Connect = Callable[[], AbstractConnection]
 
@@ -57,7 +61,6 @@ class Link:
                 "`redis` is not a usable URL. Its form is redis://[user:password@]host[:port][/db],"
                 " or rediss:// for TLS, with special characters in the password percent-encoded."
             ) from None
-        self._password: str | None = options.get("password")
         # Channels are common to all databases of a server, so the name has to tell them apart.
         self.prefix = f"prompt-gateway:v{FORMAT}:{options.get('db', 0)}:"
         self.replica = replica
@@ -83,8 +86,7 @@ class Link:
         return result
 
     def report(self, problem: str) -> None:
-        if self._password:
-            problem = problem.replace(self._password, "***")
+        problem = redact(problem)
         if problem != self.last_error:
             log.warning("Redis cannot be used, so this replica serves alone: %s", problem)
         self.last_error = problem
@@ -111,7 +113,7 @@ class Link:
             await asyncio.sleep(backoff(attempt, RETRY_SECONDS))
 
     async def _connect(self, commands: AbstractConnection, messages: AbstractConnection) -> None:
-        channels = (self.channel(self.replica), self.channel("all"))
+        channels = (self.channel(self.replica), self.channel(EVERYONE))
         async with asyncio.timeout(CONNECT_SECONDS):
             for connection in (commands, messages):
                 await connection.connect()  # type: ignore[no-untyped-call]

@@ -13,8 +13,6 @@ from gateway.cluster.redis.link import AwayError, Link
 from gateway.cluster.redis.presence import ALIVE
 from gateway.cluster.seal import Sealer
 
-EVERYONE = "all"
-
 # Redis disconnects a subscriber that falls 32 MB behind. So a large body is stored in parts, which
 # the receiver fetches at its own pace.
 INLINE_BYTES = 32 * 1024

@@ -4,7 +4,7 @@ One is alive while it listens on its channel and renews a lease. The first ends 
 process does. The second covers a machine that froze or vanished with its connections left open.
 """
 
-from gateway.cluster.redis.link import Link
+from gateway.cluster.redis.link import EVERYONE, Link
 
 LEASE_MS = 8000
 
@@ -28,5 +28,5 @@ async def resign(link: Link) -> None:
 
 
 async def headcount(link: Link) -> int:
-    _, listeners = await link.call("PUBSUB", "NUMSUB", link.channel("all"))
+    _, listeners = await link.call("PUBSUB", "NUMSUB", link.channel(EVERYONE))
     return int(listeners)
