@@ -3,24 +3,21 @@
 import asyncio
 import gc
 import logging
-import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gateway.cli import loop
+from gateway.cli.deferred import defer
 from gateway.cli.options import ConfigFile
 from gateway.config.model import Config
 
 log = logging.getLogger(__name__)
-
-_CA_FILE = "SSL_CERT_FILE"
 
 
 class LogFormat(StrEnum):
@@ -48,19 +45,9 @@ def command(
         chosen = loaded.log.model_copy(update={"format": log_format.value})
         return loaded.model_copy(update={"log": chosen})
 
-    _import_server()
+    # Its client is never used, and takes 5 MB even before it has read all CA certificates twice.
+    defer("aiohttp")
     loop.run(_serve(config, read))
-
-
-def _import_server() -> None:
-    """At import, aiohttp reads all CA certificates twice for its client, which is never used."""
-    own = os.environ.get(_CA_FILE)
-    os.environ[_CA_FILE] = os.devnull
-    try:
-        import_module("aiohttp.web")
-    finally:
-        del os.environ[_CA_FILE]
-        os.environ.update({} if own is None else {_CA_FILE: own})
 
 
 def _tune() -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from aiohttp import web
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response
 
 from gateway.downstream.http import Page
 from gateway.protocol.caller import Caller
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
     from gateway.console.routes import Console
 
 
-def _json(document: dict[str, Any]) -> web.Response:
+def _json(document: dict[str, Any]) -> Response:
     # Not orjson, which refuses the half surrogate pair that an upstream's text may hold.
     body = json.dumps(document, separators=(",", ":")).encode()
     headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return web.Response(body=body, content_type=JSON, headers=headers)
+    return Response(body=body, content_type=JSON, headers=headers)
 
 
 class OperatorPages:
@@ -37,13 +38,13 @@ class OperatorPages:
 
         return Console(self._status, self._metrics)
 
-    def probe(self, path: str) -> web.Response | None:
+    def probe(self, path: str) -> Response | None:
         if path not in ("/healthz", "/readyz"):
             return None
         well = path == "/healthz" or self._ready()
-        return web.Response(text="ok\n" if well else "stopping\n", status=200 if well else 503)
+        return Response(text="ok\n" if well else "stopping\n", status=200 if well else 503)
 
-    def open(self, path: str) -> web.Response | None:
+    def open(self, path: str) -> Response | None:
         return self._console.page(path)
 
     def guarded(self, path: str) -> tuple[Page, Callable[[Caller], bool]] | None:
@@ -55,8 +56,8 @@ class OperatorPages:
             return lambda _: _json(self._console.data()), lambda caller: caller.admin
         return None
 
-    def _scrape(self, request: web.BaseRequest) -> web.Response:
+    def _scrape(self, request: BaseRequest) -> Response:
         from gateway.telemetry import exposition
 
         body, kind = exposition.render(self._metrics, request.headers.get("accept"))
-        return web.Response(body=body, headers={"Content-Type": kind})
+        return Response(body=body, headers={"Content-Type": kind})

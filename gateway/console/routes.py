@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
-from aiohttp import web
+from aiohttp.web_response import Response
 
 from gateway.console.snippets import KEY_VARIABLE, snippets
 from gateway.protocol.errors import INVALID_PARAMS, RESOURCE_NOT_FOUND
@@ -61,11 +61,11 @@ class Console:
         self._status, self._metrics = status, metrics
         self._instance = uuid.uuid4().hex
 
-    def page(self, path: str) -> web.Response | None:
+    def page(self, path: str) -> Response | None:
         if path not in _files():
             return None
         body, media = _files()[path]
-        return web.Response(body=body, content_type=media, charset="utf-8", headers=_HEADERS)
+        return Response(body=body, content_type=media, charset="utf-8", headers=_HEADERS)
 
     def data(self) -> dict[str, Any]:
         """The status, and counts since the start. The page plots what changes between two polls."""

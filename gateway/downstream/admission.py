@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
-from aiohttp import web
+from aiohttp.web_request import BaseRequest
 
 from gateway.auth.callers import METADATA_PATH, Authenticator
 from gateway.auth.errors import DeniedError
@@ -52,10 +52,10 @@ class Admission:
         await previous.close()
         return changed
 
-    def _resource(self, request: web.BaseRequest, path: str) -> str:
+    def _resource(self, request: BaseRequest, path: str) -> str:
         return (self._public_url or f"{request.scheme}://{request.host}") + path.rstrip("/")
 
-    async def verify(self, request: web.BaseRequest) -> Caller:
+    async def verify(self, request: BaseRequest) -> Caller:
         resource = self._resource(request, request.rel_url.raw_path)
         return await self.identify(request.headers.get("authorization"), resource)
 
@@ -84,7 +84,7 @@ class Admission:
             rest = rest.removeprefix(mounted)
         return rest or "/mcp"
 
-    def metadata(self, request: web.BaseRequest, path: str) -> dict[str, Any] | None:
+    def metadata(self, request: BaseRequest, path: str) -> dict[str, Any] | None:
         return self.callers.metadata(self._resource(request, path))
 
     async def close(self) -> None:

@@ -2,28 +2,29 @@
 
 import asyncio
 
-from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.web_protocol import RequestPayloadError
+from aiohttp.web_request import BaseRequest
 
 from gateway.config.model import Config
 from gateway.protocol import errors
 from gateway.protocol.wire import MalformedError
 
 
-async def read_body(request: web.BaseRequest, config: Config) -> bytes:
+async def read_body(request: BaseRequest, config: Config) -> bytes:
     content, limit = request.content, config.limits.request_bytes
     try:
         data = content.read_nowait()
         if not content.at_eof():
             data = await _read_rest(request, data, limit, config.timeouts.slow_client)
-    except (web.RequestPayloadError, HttpProcessingError):
+    except (RequestPayloadError, HttpProcessingError):
         raise MalformedError(errors.PARSE_ERROR, "The body's encoding is broken") from None
     if len(data) > limit:
         raise errors.request_too_large(limit)
     return data
 
 
-async def _read_rest(request: web.BaseRequest, start: bytes, limit: int, patience: float) -> bytes:
+async def _read_rest(request: BaseRequest, start: bytes, limit: int, patience: float) -> bytes:
     if (request.content_length or 0) > limit:
         raise errors.request_too_large(limit)
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:

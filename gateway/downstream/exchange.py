@@ -7,7 +7,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from aiohttp import hdrs, web
+from aiohttp import hdrs
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import StreamResponse
 from multidict import CIMultiDict
 
 from gateway import clock
@@ -46,7 +48,7 @@ class Exchange(Outlet):
     held = False
     _closed = False
     _expired = False
-    _response: web.StreamResponse | None = None
+    _response: StreamResponse | None = None
     _queue: list[bytes] | None = None
     _backlog = 0
     _writing = False
@@ -54,7 +56,7 @@ class Exchange(Outlet):
     _flusher: asyncio.Task[None] | None = None
     _expiry: asyncio.TimerHandle | None = None
 
-    def __init__(self, request: web.BaseRequest, caller: Caller, owner: "Exchanges") -> None:
+    def __init__(self, request: BaseRequest, caller: Caller, owner: "Exchanges") -> None:
         self.request = request
         self.caller = caller
         self._owner = owner
@@ -110,7 +112,7 @@ class Exchange(Outlet):
     async def _flush(self) -> None:
         try:
             if self._response is None:
-                self._response = web.StreamResponse(headers={**_EVENTS, **(self.headers or {})})
+                self._response = StreamResponse(headers={**_EVENTS, **(self.headers or {})})
                 await self._response.prepare(self.request)
             while self._queue:
                 data, self._queue, self._backlog = b"".join(self._queue), [], 0
@@ -142,7 +144,7 @@ class Exchange(Outlet):
             headers = {**headers, **self.headers}
         return Whole(status, headers, body or b"")
 
-    async def finish(self, status: int, body: bytes | None) -> web.StreamResponse:
+    async def finish(self, status: int, body: bytes | None) -> StreamResponse:
         if (response := self.whole(status, body)) is not None:
             return response
         if body:

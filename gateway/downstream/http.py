@@ -6,7 +6,8 @@ from typing import Protocol
 from urllib.parse import unquote
 
 import orjson
-from aiohttp import web
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
 from gateway.config.errors import ConfigError
@@ -31,15 +32,15 @@ _ENDPOINT = re.compile(r"(?:/servers/(.+))?/(mcp|sse)/?")
 _FREE = (methods.CANCELLED, methods.INITIALIZED)
 """Like answers, these finish what has been counted already."""
 
-Page = Callable[[web.BaseRequest], web.Response]
+Page = Callable[[BaseRequest], Response]
 
 
 class Pages(Protocol):
     """The operator's paths."""
 
-    def probe(self, path: str) -> web.Response | None: ...
+    def probe(self, path: str) -> Response | None: ...
 
-    def open(self, path: str) -> web.Response | None: ...
+    def open(self, path: str) -> Response | None: ...
 
     def guarded(self, path: str) -> tuple[Page, Callable[[Caller], bool]] | None: ...
 
@@ -63,7 +64,7 @@ class HttpFront:
         changed = await self._admission.configure(config, self.exchanges.open)
         self._front.router.notices.tell_those(changed)
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: BaseRequest) -> StreamResponse:
         headers, path = request.headers, request.raw_path
         cors = None
         try:
@@ -79,7 +80,7 @@ class HttpFront:
                 cors = self._guard.check_origin(origin, host)
                 if cors and request.method == "OPTIONS":
                     wanted = headers.get("access-control-request-headers", "")
-                    return web.Response(status=204, headers=preflight(cors, wanted))
+                    return Response(status=204, headers=preflight(cors, wanted))
             if found is None and path != "/mcp":
                 response = await self._page(request, path)
                 response.headers.update(cors or {})
@@ -106,7 +107,7 @@ class HttpFront:
             self.exchanges.open.remove(exchange)
             exchange.release()
 
-    def _endpoint(self, request: web.BaseRequest, own: str | None, caller: Caller) -> Endpoint:
+    def _endpoint(self, request: BaseRequest, own: str | None, caller: Caller) -> Endpoint:
         def resolved(name: str, status: int) -> str:
             if found := self._front.router.resolve(name, caller):
                 return found
@@ -157,12 +158,12 @@ class HttpFront:
                 audit.write(exchange.caller.name, method or "", "", "", str(error.code), 0)
             return error.status or 500, self._front.refusal(error, asked.id)
 
-    async def _page(self, request: web.BaseRequest, path: str) -> web.Response:
+    async def _page(self, request: BaseRequest, path: str) -> Response:
         if request.method in ("GET", "HEAD"):
             described = self._admission.described_path(path)
             if described and _ENDPOINT.fullmatch(described):
                 if metadata := self._admission.metadata(request, described):
-                    return web.Response(body=orjson.dumps(metadata), content_type=JSON)
+                    return Response(body=orjson.dumps(metadata), content_type=JSON)
             elif guarded := self._pages.guarded(path):
                 page, admits = guarded
                 if not admits(await self._admission.verify(request)):
@@ -172,7 +173,7 @@ class HttpFront:
                 return response
         raise McpError(errors.INVALID_REQUEST, "Not found. The MCP endpoint is /mcp", status=404)
 
-    def _refuse(self, error: DeniedError | McpError, cors: dict[str, str] | None) -> web.Response:
+    def _refuse(self, error: DeniedError | McpError, cors: dict[str, str] | None) -> Response:
         headers = dict(cors or {})
         if isinstance(error, DeniedError):
             headers.update(error.headers)
@@ -182,7 +183,7 @@ class HttpFront:
         status = error.status or 400
         self._front.recorder.metrics.refusals[str(status),] += 1
         body = wire.failure(None, error)
-        return web.Response(body=body, status=status, content_type=JSON, headers=headers)
+        return Response(body=body, status=status, content_type=JSON, headers=headers)
 
     async def close(self) -> None:
         await self.exchanges.tasks.close()

@@ -7,8 +7,9 @@ import ssl
 import sys
 from collections.abc import Callable
 
-from aiohttp import web
+from aiohttp import web_server
 from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.web_protocol import RequestPayloadError
 
 from gateway import clock
 from gateway.config.errors import ConfigError
@@ -45,7 +46,7 @@ class Server:
         self._http = http
         self._socket: asyncio.Server | None = None
         # aiohttp's own errors quote the request, which may hold a credential.
-        self._server = web.Server(
+        self._server = web_server.Server(
             http.handle,
             handler_cancellation=True,
             access_log=None,
@@ -116,7 +117,7 @@ class Server:
 class _Discreet(logging.Logger):
     def exception(self, msg: object, *args: object, **kwargs: object) -> None:
         error = kwargs.get("exc_info")
-        if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        if isinstance(error, HttpProcessingError | RequestPayloadError):
             log.debug("A request was not valid HTTP: %s", type(error).__name__)
         else:
             log.error(msg, *args, exc_info=error if isinstance(error, BaseException) else True)

@@ -1,6 +1,6 @@
 """The Streamable HTTP transport, for clients of both eras."""
 
-from aiohttp import web
+from aiohttp.web_request import BaseRequest
 from msgspec import UNSET, Raw
 
 from gateway.downstream.exchange import Exchange
@@ -72,7 +72,7 @@ class Streamable:
 
     async def other(self, exchange: Exchange, endpoint: Endpoint) -> tuple[int, bytes | None]:
         """GET and DELETE, which only a session has."""
-        request: web.BaseRequest = exchange.request
+        request: BaseRequest = exchange.request
         stateless = request.headers.get(headers.VERSION) == revisions.STATELESS
         if (
             request.method not in ("GET", "DELETE")
