@@ -19,6 +19,8 @@ from gateway.config.model import Config
 
 log = logging.getLogger(__name__)
 
+_LARGE_BLOCK = 4 << 20
+
 
 class LogFormat(StrEnum):
     TEXT = "text"
@@ -54,6 +56,9 @@ def _tune() -> None:
     # Requests leave no cycles, so frequent collections would only walk over what stays anyway.
     gc.freeze()
     gc.set_threshold(20_000, 2, 2)
+    # glibc keeps free memory up to twice the largest block that it has seen freed. With less, it
+    # returns a large reply's pages each time, and takes longer to get them back than to fill them.
+    bytes(_LARGE_BLOCK)
     if sys.platform != "win32":
         import resource
 

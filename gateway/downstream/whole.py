@@ -17,6 +17,8 @@ from multidict import CIMultiDict
 
 from gateway import clock
 
+_LARGE = 1 << 21
+"""From this size on, a write of its own costs less than a copy behind the headers."""
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 _date = lru_cache(maxsize=1)(lambda second: formatdate(second, usegmt=True))
 
@@ -50,4 +52,6 @@ class Whole(StreamResponse):
     async def write_eof(self, data: bytes = b"") -> None:
         # aiohttp keeps a connection's last response until its next request.
         data, self._data = self._data, b""
+        if len(data) > _LARGE:
+            self._writer.send_headers()
         await self._writer.write_eof(data)
