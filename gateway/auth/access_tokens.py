@@ -37,21 +37,19 @@ class AccessTokens:
         self._issuer = oauth.issuer
         self._keys: SigningKeys = SigningKeys(oauth, previous._keys if previous else None)
         self._grants = Grants(config, oauth)
-        self._verified = FIFOCache[bytes, tuple[float, Caller]](REMEMBERED)
+        self._verified = FIFOCache[bytes, tuple[Caller, float]](REMEMBERED)
 
-    def recall(self, digest: bytes) -> Caller | None:
-        try:
-            until, caller = self._verified[digest]
-        except KeyError:
-            return None
-        return caller if clock.wall() < until else None
+    def recall(self, digest: bytes) -> tuple[Caller, float] | None:
+        """A verified token's caller, and until when it need not be verified again."""
+        known = self._verified.get(digest)
+        return known if known and clock.wall() < known[1] else None
 
     async def verify(self, token: str, digest: bytes) -> Caller:
         claims = await self._signed_claims(token)
         self._check(claims)
         caller = self._grants.caller(claims, digest.hex())
         # Not for the token's whole life: the issuer may withdraw the key that signed it.
-        self._verified[digest] = min(claims["exp"], clock.wall() + self._keys.fresh_for()), caller
+        self._verified[digest] = caller, min(claims["exp"], clock.wall() + self._keys.fresh_for())
         return caller
 
     async def close(self) -> None:

@@ -1,8 +1,10 @@
 """From an Authorization header to a caller."""
 
+import math
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from gateway import clock
 from gateway.auth.errors import DeniedError
 from gateway.auth.keys import Keys
 from gateway.config.auth import digest_of
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from gateway.auth.access_tokens import AccessTokens
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+_MAX_USUAL = 1024
 _ERROR_CODES = {401: "invalid_token", 403: "insufficient_scope"}
 _QUOTABLE = " !#$%&'()*+,/:;=?@[]"
 
@@ -34,8 +37,8 @@ class Authenticator:
         self._oauth = config.auth.oauth
         self._public_url = config.listen.public_url or ""
         self._keys = Keys(config)
-        self._usual: dict[str | None, Caller] = {}
-        """By the header, for keys that have come in its plain form. This spares the digest."""
+        self._usual: dict[str | None, tuple[Caller, float]] = {}
+        """Recent callers by their header, each with its end. This spares the digest."""
         self._tokens: AccessTokens | None = None
         if self._oauth is not None:
             from gateway.auth import access_tokens
@@ -47,17 +50,24 @@ class Authenticator:
         """The caller, if that is known without I/O. None means: ask `verify`."""
         if not self.enabled:
             return LOCAL
-        if caller := self._usual.get(authorization):
-            return caller
-        token = _bearer(authorization)
+        known = self._usual.get(authorization)
+        if known is None or clock.wall() >= known[1]:
+            known = self._look_up(_bearer(authorization))
+        return known[0] if known else None
+
+    def _look_up(self, token: str) -> tuple[Caller, float] | None:
         if not token:
             return None
         digest = digest_of(token)
-        caller = self._keys.owner(digest)
-        if caller is None:
-            return self._tokens.recall(digest) if self._tokens else None
-        self._usual[f"Bearer {token}"] = caller
-        return caller
+        known: tuple[Caller, float] | None
+        if owner := self._keys.owner(digest):
+            known = owner, math.inf
+        elif not (self._tokens and (known := self._tokens.recall(digest))):
+            return None
+        if len(self._usual) >= _MAX_USUAL:
+            self._usual.clear()
+        self._usual[f"Bearer {token}"] = known
+        return known
 
     async def verify(self, authorization: str | None, resource: str) -> Caller:
         """The caller, or a `DeniedError` that tells a client of `resource` how to sign in."""

@@ -32,6 +32,7 @@ class Session(Connection):
 
     def __init__(self, site: Site, transport: Transport, declared: Capabilities) -> None:
         super().__init__(site, transport)
+        self._loop = asyncio.get_running_loop()
         self.capabilities = declared
         self.live: dict[int, LiveCall] = {}
         self.owner = Owner(site)
@@ -109,7 +110,7 @@ class Session(Connection):
                 return await self._exchange(id, call)
             finally:
                 self.forget(id)
-        task = asyncio.create_task(self._exchange(id, call))
+        task = self._loop.create_task(self._exchange(id, call))
         live = self.live[id] = LiveCall(self, id, call, task)
         task.add_done_callback(partial(self._finished, live))
         return await live.reply()
