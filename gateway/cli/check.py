@@ -15,7 +15,6 @@ from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose,
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, note, print_diff, print_json, print_table
 from gateway.cluster import keyfile
-from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.protocol import capabilities, methods
 from gateway.protocol.errors import McpError
@@ -63,9 +62,6 @@ def _check_serving(config: Config) -> None:
     """Raise what would stop `serve` or its sessions, though a command's core does not need it."""
     if not config.secret and os.path.exists(config.state_dir / keyfile.NAME):
         keyfile.stored_secret(config.state_dir)
-    audit = None if config.log.audit is False else config.log.audit_file
-    if audit and not audit.parent.is_dir():
-        raise ConfigError(f"log.audit_file: the folder {audit.parent} does not exist")
     if config.listen.tls:
         from gateway.downstream.server import tls_context
 

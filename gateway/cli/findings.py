@@ -74,6 +74,11 @@ def withheld(name: str, definition: Json) -> Finding:
 def of_config(config: Config) -> Iterator[Finding]:
     for message in idle_denials(config):
         yield Finding("warning", None, message, "Write <prefix>__<name>, or *__<name>.")
+    # Not an error, since a config may be checked on another machine than it runs on.
+    audit = None if config.log.audit is False else config.log.audit_file
+    if audit and not audit.parent.is_dir():
+        message = f"log.audit_file: {audit.parent} does not exist, so `serve` would not start here."
+        yield Finding("warning", None, message, "Create the folder.")
 
 
 def of_gateway(status: Json, tools: list[str]) -> Iterator[Finding]:

@@ -21,16 +21,13 @@ _SETTLE = 0.05
 """An editor may empty a file before it writes it."""
 
 
-def _stamp(*paths: Path | None) -> list[object]:
+def _stamp(path: Path | None) -> object:
     """`stat` follows links, so a swapped symlink shows as another inode."""
-    stamps: list[object] = []
-    for path in filter(None, paths):
-        try:
-            found = os.stat(path)
-            stamps.append((found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size))
-        except OSError:
-            stamps.append(None)
-    return stamps
+    try:
+        found = os.stat(path) if path else None
+    except OSError:
+        return None
+    return found and (found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size)
 
 
 class Reloader:
@@ -41,30 +38,31 @@ class Reloader:
         self._read = read
         self._asked = asyncio.Event()
         self._seen = _stamp(path)
-        self._wanted_lock: Path | None = None
+        self._lock_file: Path | None = None
         """That of the latest config, which may have been refused for the lack of it."""
+        self._lock_seen: object = None
         if sys.platform != "win32":
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
 
     async def run(self, core: Core) -> None:
-        lock_seen = self._locks(core)
+        self._watch_lock(core.config)
         while True:
             await wait_at_most(self._asked.wait(), core.config.timeouts.config_poll)
-            now = _stamp(self._path), self._locks(core)
-            if now == (self._seen, lock_seen) and not self._asked.is_set():
+            now = _stamp(self._path), _stamp(self._lock_file)
+            if now == (self._seen, self._lock_seen) and not self._asked.is_set():
                 continue
             self._asked.clear()
             await asyncio.sleep(_SETTLE)
-            self._seen, lock_seen = _stamp(self._path), self._locks(core)
+            self._seen, self._lock_seen = _stamp(self._path), _stamp(self._lock_file)
             await self._reload(core)
 
-    def _locks(self, core: Core) -> list[object]:
-        return _stamp(*dict.fromkeys((core.config.lock_file, self._wanted_lock)))
+    def _watch_lock(self, config: Config) -> None:
+        self._lock_file, self._lock_seen = config.lock_file, _stamp(config.lock_file)
 
     async def _reload(self, core: Core) -> None:
         try:
             config = self._read()
-            self._wanted_lock = config.lock_file
+            self._watch_lock(config)
             # A client's own file changes all the time, mostly in settings that are not ours.
             changed = config != core.config or core.reload_error is not None
             await core.apply(config)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,7 +75,10 @@ class _Reading:
                     servers[name] = server
             except Skip as reason:
                 skipped[name] = str(reason)
-                prefixes[name] = str(entry.written.get("prefix") or "")
+                with suppress(Unset):
+                    prefixes[name] = str(
+                        self._variables.expand(entry.written.get("prefix"), {}) or ""
+                    )
             secrets |= {v for k, v in entry.used.items() if variable_could_be_secret(k, v)}
         if list(skipped.values()).count(ITSELF) == len(found.entries):
             raise Invalid("has no servers but this gateway itself; add those that it should serve")

@@ -1,5 +1,6 @@
 """Finding the values in a config that must never be shown."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -9,8 +10,8 @@ from gateway.config.auth import Auth
 from gateway.config.server import Server
 
 _SECRET_NAME = re.compile(
-    r"key|token|secret|pass(?:w|phrase|$|_)|credential|auth(?!or(?!iz))|cookie|signature"
-    r"|(?:^|[_-])(?:pat|dsn|sig|jwt|pwd)(?:$|[_-])|[a-z]pwd$|bearer|private|connection.?string",
+    r"key|token|secret|pass(?:w|phrase|$|_)|pwd|credential|auth(?!or(?!iz))|cookie|signature"
+    r"|(?:^|[_-])(?:pat|dsn|sig|jwt)(?:$|[_-])|bearer|private|connection.?string",
     re.IGNORECASE,
 )
 _PLAIN_NAME = re.compile(
@@ -76,7 +77,9 @@ def _in_text(text: str) -> Iterator[str]:
         yield from _in_url(url)
     pairs = r"(?<![\w-])(?=([\w-]+)[\"']?\s*[=:]\s*[\"']?((?:[A-Za-z]+ )?[^\s\"';&]+))"
     for name, value in re.findall(pairs, text):
-        if _names_a_secret(name) and not value.startswith("//"):
+        # In an ODBC connection string, PWD is not the current folder.
+        named = _names_a_secret(name) or (name == "PWD" and not os.path.isabs(value))
+        if named and not value.startswith("//"):
             yield from credential_parts(value)
 
 

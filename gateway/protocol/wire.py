@@ -128,11 +128,11 @@ def items(raw: Any) -> list[Any] | None:
 def objects(raw: Any) -> list[Any]:
     """A field's array, in which each object is decoded one level deep."""
     try:
-        return _decode_objects(raw) if type(raw) is Raw else raw
+        if type(raw) is Raw:
+            return _decode_objects(raw)
     except msgspec.ValidationError:
-        return [
-            member if (found := fields(member)) is None else found for member in items(raw) or ()
-        ]
+        pass
+    return [each if (found := fields(each)) is None else found for each in items(raw) or ()]
 
 
 def without_nulls(entry: Fields) -> Fields:

@@ -159,9 +159,8 @@ async def test_the_callers_token_is_masked_when_echoed_without_its_scheme(cli, d
 
 async def test_what_would_fail_only_in_serve_is_found(cli, docs):
     cli.configure({"docs": docs}, log={"audit_file": "nowhere/audit.log"})
-    for command in ("check", "serve"):
-        ran = await cli(command)
-        assert ran.status == 1 and "log.audit_file" in ran.err
+    assert "log.audit_file" in findings(await cli("check", "--json"), "warning")[None]["message"]
+    assert "log.audit_file" in (await cli("serve")).err
     cli.configure({"docs": docs})
     (cli.folder / "state").mkdir(exist_ok=True)
     (cli.folder / "state/key.json").write_text("{")
@@ -170,7 +169,9 @@ async def test_what_would_fail_only_in_serve_is_found(cli, docs):
 
 async def test_a_deny_may_name_the_prefix_of_a_disabled_server(cli, docs):
     auth = {"keys": {"ci": {"key": ANN, "deny": ["db__*"]}}}
-    cli.configure({"docs": docs, "sqlite": docs.entry(prefix="db", disabled=True)}, auth=auth)
+    cli.configure(
+        {"docs": docs, "sqlite": docs.entry(prefix="${PREFIX:-db}", disabled=True)}, auth=auth
+    )
     assert findings(await cli("check", "--json"), "warning") == {}
 
 

@@ -117,3 +117,4 @@ async def test_a_config_refused_for_want_of_its_lock_is_used_once_that_is_there(
     cli.configure({"docs": docs}, lock_file="gw.lock")
     await cli("lock")
     await until(partial(reload_ok, 1))
+    assert gateway.log.count("The new config is not used") == 1

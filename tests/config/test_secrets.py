@@ -20,6 +20,8 @@ SECRET = "hunter2-hunter2-hunter2"
         {"command": "x", "env": {"GITHUB_PAT": SECRET}},
         {"command": "x", "env": {"MYSQL_PWD": SECRET}},
         {"command": "x", "args": [f"Server=db;Pwd={SECRET}"]},
+        {"command": "x", "env": {"DB_PWD2": SECRET}},
+        {"command": "x", "env": {"CONN": f"UID=sa;PWD={SECRET};"}},
         {"command": "x", "env": {"dbPassword": SECRET}},
         {"command": "x", "env": {"DATABASE": f"postgres://me:{SECRET}@db/app"}},
         {"command": "x", "env": {"HEADERS": f'{{"Authorization": "Bearer {SECRET}"}}'}},

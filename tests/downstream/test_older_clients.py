@@ -200,3 +200,11 @@ async def test_structured_content_on_a_prompt_is_only_an_unknown_field(revision,
     docs.prompt("review", {"messages": [], "structuredContent": 7})
     client = await (await serve({"docs": docs})).connect(revision)
     assert await client.get("docs__review") == {"messages": [], "structuredContent": 7}
+
+
+async def test_a_prompt_got_as_a_tool_has_no_audio_before_its_revision(upstream, serve):
+    docs = await upstream()
+    docs.prompt("hum", messages({"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}))
+    client = await (await serve({"docs": docs}, prompts_as_tools=True)).connect("2024-11-05")
+    result = await client.call("get_prompt", name="docs__hum")
+    assert result["content"][-1]["resource"]["blob"] == "AAAA"
