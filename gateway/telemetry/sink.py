@@ -14,6 +14,8 @@ BACKLOG = 8 * 1024 * 1024
 """Characters that may wait. Lines past that are dropped and counted."""
 BATCH_SECONDS = 0.02
 FLUSH_SECONDS = 2.0
+_FULL_PIPE_SECONDS = 0.002
+"""Short enough for a whole backlog to pass through a pipe within a flush."""
 
 dropped_lines = 0
 """Lines that any sink of this process has lost."""
@@ -87,7 +89,7 @@ class Sink:
                 while rest:
                     written = stream.write(rest)
                     if written is None:  # A full pipe that another user of it made non-blocking.
-                        time.sleep(BATCH_SECONDS)
+                        time.sleep(_FULL_PIPE_SECONDS)
                     else:
                         rest = rest[written:]
         except OSError as error:
