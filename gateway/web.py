@@ -114,6 +114,20 @@ class Response:
             raise _translated(error) from None
         return body.getvalue()
 
+    def has_ended(self) -> bool:
+        """Whether the body is known to hold no more. This never waits, and may discard a part."""
+        if self._length == 0:
+            return True
+        step = self._body.__anext__()
+        try:
+            step.send(None)
+        except StopAsyncIteration:
+            return True
+        except (StopIteration, *_ERRORS):
+            pass
+        step.close()
+        return False
+
     def close(self) -> None:
         self._body.__exit__(None, None, None)
 

@@ -122,6 +122,9 @@ class Remote:
 
     def linger(self, response: Response) -> None:
         """Close a response soon. Closed before its end has come, it would cost its connection."""
+        if response.has_ended():
+            response.close()
+            return
         if not self._lingering:
             asyncio.get_running_loop().call_later(_LINGER, self._age)
         self._lingering.append(response)

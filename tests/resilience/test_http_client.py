@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import datetime
 import ipaddress
+import json
 import ssl
 import zlib
 
@@ -217,3 +218,30 @@ async def test_a_call_that_times_out_closes_its_connection(stage, upstream, serv
     client = await (await serve({"docs": docs.entry(call_timeout=0.3)})).connect()
     await quick_failure(client.call("docs__work"), "call_timeout")
     await until(stalled[0].is_closing)
+
+
+@pytest.mark.parametrize("ends_late", [False, True])
+async def test_a_connection_is_used_again_after_an_event_stream(ends_late, upstream, serve):
+    docs = await upstream()
+    docs.prompt("review")
+    client = await (await serve({"docs": docs})).connect()
+    await client.list()
+    peers, answered = set(), asyncio.Queue()
+
+    async def stream(request, message):
+        peers.add(request.transport.get_extra_info("peername"))
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        answer = {"jsonrpc": "2.0", "id": message["id"], "result": {"messages": []}}
+        event = f"data: {json.dumps(answer)}\n\n".encode()
+        if ends_late:
+            await response.write(event)
+            await answered.get()
+        await response.write_eof(b"" if ends_late else event)
+        return response
+
+    docs.intercept = stream
+    for _ in range(30):
+        await client.get("docs__review")
+        answered.put_nowait(None)
+    assert len(peers) < 15
