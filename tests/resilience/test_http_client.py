@@ -226,22 +226,23 @@ async def test_a_connection_is_used_again_after_an_event_stream(ends_late, upstr
     docs.prompt("review")
     client = await (await serve({"docs": docs})).connect()
     await client.list()
-    peers, answered = set(), asyncio.Queue()
+    peers, next_request = set(), [asyncio.Event()]
 
     async def stream(request, message):
         peers.add(request.transport.get_extra_info("peername"))
+        next_request[0].set()
+        next_request[0] = later = asyncio.Event()
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         answer = {"jsonrpc": "2.0", "id": message["id"], "result": {"messages": []}}
         event = f"data: {json.dumps(answer)}\n\n".encode()
         if ends_late:
             await response.write(event)
-            await answered.get()
+            await later.wait()
         await response.write_eof(b"" if ends_late else event)
         return response
 
     docs.intercept = stream
     for _ in range(30):
         await client.get("docs__review")
-        answered.put_nowait(None)
     assert len(peers) < 15
