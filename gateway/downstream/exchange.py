@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING
 from aiohttp import hdrs
 from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import StreamResponse
-from multidict import CIMultiDict
 
 from gateway import clock
 from gateway.downstream.outlet import Outlet
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_JSON = CIMultiDict({hdrs.CONTENT_TYPE: JSON})
 _EVENTS = {"Content-Type": EVENTS, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
@@ -137,12 +134,11 @@ class Exchange(Outlet):
         """The response, unless it is or must be a stream."""
         if self._queue is not None:
             return None
-        headers: Mapping[str, str] = _JSON if body else {}
-        if body and status == 200 and not _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[0]:
-            headers, body = _EVENTS, framing.event(body)
-        if self.headers:
-            headers = {**headers, **self.headers}
-        return Whole(status, headers, body or b"")
+        if not body:
+            return Whole(status, "", b"", self.headers)
+        if status != 200 or _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[0]:
+            return Whole(status, JSON, body, self.headers)
+        return Whole(status, "", framing.event(body), _EVENTS | (self.headers or {}))
 
     async def finish(self, status: int, body: bytes | None) -> StreamResponse:
         if (response := self.whole(status, body)) is not None:

@@ -20,7 +20,14 @@ from gateway import clock
 _LARGE = 1 << 21
 """From this size on, a write of its own costs less than a copy behind the headers."""
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
-_date = lru_cache(maxsize=1)(lambda second: formatdate(second, usegmt=True))
+
+
+@lru_cache(maxsize=8)
+def _usual(media: str, second: int) -> CIMultiDict[str]:
+    dated = CIMultiDict({hdrs.DATE: formatdate(second, usegmt=True)})
+    if media:
+        dated[hdrs.CONTENT_TYPE] = media
+    return dated
 
 
 class Whole(StreamResponse):
@@ -28,9 +35,13 @@ class Whole(StreamResponse):
 
     keep_alive = True
 
-    def __init__(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+    def __init__(
+        self, status: int, media: str, body: bytes, more: Mapping[str, str] | None
+    ) -> None:
         self._line = _STATUS_LINES[status]
-        self._fields = CIMultiDict(headers)
+        self._fields = _usual(media, int(clock.wall())).copy()
+        if more:
+            self._fields.update(more)
         self._data = body
 
     def force_close(self) -> None:
@@ -39,7 +50,6 @@ class Whole(StreamResponse):
     async def prepare(self, request: BaseRequest) -> None:
         fields = self._fields
         fields[hdrs.CONTENT_LENGTH] = str(len(self._data))
-        fields[hdrs.DATE] = _date(clock.wall() // 1)
         if not (self.keep_alive and request.keep_alive):
             self.keep_alive, fields[hdrs.CONNECTION] = False, "close"
         elif request.version < HttpVersion11:

@@ -7,7 +7,6 @@ from itertools import accumulate, count
 import msgspec
 from msgspec import Raw
 
-_BRACKET, _BRACE = b"[{"
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -24,7 +23,9 @@ _SKIPPED = _Skipped()
 
 
 def deeper_than(data: bytes, limit: int) -> bool:
-    if len(data) <= limit or data.count(_BRACKET) + data.count(_BRACE) <= limit:
+    # This counts the openers: `replace` searches many times faster than `count`, and can stop.
+    left = len(data.replace(b"[", b"", limit + 1)) + len(data.replace(b"{", b"", limit + 1))
+    if 2 * len(data) - left <= limit:
         return False
     structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
     outside_strings = b"".join(structure.replace(b'""', b"").split(b'"')[::2])

@@ -42,7 +42,7 @@ class Recorder:
             metrics.served[method, revision].observe(seconds)
             metrics.overhead[method,].observe(seconds - call.waited if seconds > call.waited else 0)
         failed = False
-        if isinstance(outcome, McpError) or outcome != OK:
+        if outcome != OK:
             failed = outcome != INPUT_REQUIRED
             if isinstance(outcome, McpError):
                 self.count(outcome, call.upstream, method)
