@@ -52,6 +52,7 @@ class Remote:
         if "name" in params:
             mirrored[headers.NAME] = headers.encode(params["name"])
         meta = revisions.stateless_meta(capabilities or {})
+        meta[revisions.CLIENT_INFO] = revisions.IDENTITY
         request = wire.request(next(self._ids), method, params | {"_meta": meta})
         response, body = await self._send(
             url, mirrored, request, None if method == methods.GET else _PATIENCE

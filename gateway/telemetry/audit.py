@@ -13,7 +13,7 @@ from gateway import clock
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry.logs import timestamp
-from gateway.telemetry.redact import excerpt
+from gateway.telemetry.redact import excerpt, shortened
 from gateway.telemetry.sink import Sink, standard_error
 
 LONGEST_FIELD = 256
@@ -43,7 +43,7 @@ class Audit:
         self.enabled = config.auth.enabled or path is not None if log.audit is None else log.audit
         self._json = path is not None or log.format == "json"
         # Only the name is a client's own text. A caller may be called what some header holds.
-        self._quoted, self._redacted = _Quoted(lambda text, most: text[:most]), _Quoted(excerpt)
+        self._quoted, self._redacted = _Quoted(shortened), _Quoted(excerpt)
         self._millisecond, self._stamp = 0.0, ""
         self._file: Sink | None = None
         if path and self.enabled:

@@ -61,7 +61,11 @@ def excerpt(text: str, limit: int) -> str:
     if len(seen) < len(text):
         # Masks shorten the text, which could pull the raw end of `seen` inside the limit.
         return clean[: min(limit, max(0, len(clean) - LONGEST))] + "…"
-    return clean if len(clean) <= limit else clean[:limit] + "…"
+    return shortened(clean, limit)
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def _forms(value: str) -> tuple[str, ...]:

@@ -152,3 +152,10 @@ async def test_a_page_refused_to_a_key_leaves_a_line(file, serve):
     sent = {"Authorization": f"Bearer {KEYS['keys']['ci']['key']}"}
     assert (await gateway.get("/status", sent))[0] == 403
     assert [line["outcome"] for line in await until(lambda: lines(file))] == ["http_403"]
+
+
+def test_a_long_caller_shows_that_it_is_cut(file):
+    trail = audit(log={"audit_file": file})
+    trail.write("x" * 300, "prompts/list", "", "", "ok", 0)
+    trail.close()
+    assert [line["caller"] for line in lines(file)] == ["x" * 256 + "…"]
