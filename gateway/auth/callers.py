@@ -59,14 +59,12 @@ class Authenticator:
         if not token:
             return None
         digest = digest_of(token)
-        known: tuple[Caller, float] | None
-        if owner := self._keys.owner(digest):
-            known = owner, math.inf
-        elif not (self._tokens and (known := self._tokens.recall(digest))):
-            return None
-        if len(self._usual) >= _MAX_USUAL:
-            self._usual.clear()
-        self._usual[f"Bearer {token}"] = known
+        owner, tokens = self._keys.owner(digest), self._tokens
+        known = (owner, math.inf) if owner else tokens.recall(digest) if tokens else None
+        if known:
+            if len(self._usual) >= _MAX_USUAL:
+                self._usual.clear()
+            self._usual[f"Bearer {token}"] = known
         return known
 
     async def verify(self, authorization: str | None, resource: str) -> Caller:

@@ -62,7 +62,7 @@ class Admission:
     async def identify(self, authorization: str | None, resource: str) -> Caller:
         while True:
             callers = self.callers
-            caller = callers.recall(authorization) or await callers.verify(authorization, resource)
+            caller = await callers.verify(authorization, resource)
             # A reload may have come while the issuer was asked for its keys.
             if callers is self.callers:
                 return caller

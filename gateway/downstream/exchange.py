@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_JSON: dict[str, str] = {hdrs.CONTENT_TYPE: JSON}
 _EVENTS = {"Content-Type": EVENTS, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
@@ -134,15 +135,13 @@ class Exchange(Outlet):
         """The response, unless it is or must be a stream."""
         if self._queue is not None:
             return None
-        if not body:
-            return Whole(status, "", b"", self.headers)
-        if status != 200 or _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[0]:
-            return Whole(status, JSON, body, self.headers)
-        return Whole(status, "", framing.event(body), _EVENTS | (self.headers or {}))
+        headers = _JSON if body else {}
+        if body and status == 200 and not _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[0]:
+            headers, body = _EVENTS, framing.event(body)
+        return Whole(status, headers | self.headers if self.headers else headers, body or b"")
 
-    async def finish(self, status: int, body: bytes | None) -> StreamResponse:
-        if (response := self.whole(status, body)) is not None:
-            return response
+    async def finish(self, body: bytes | None) -> StreamResponse:
+        """End the stream that the response has become."""
         if body:
             self.write(framing.event(body), counted=False)
         self._closed = True

@@ -142,8 +142,7 @@ class HandshakeAdapter(Adapter):
             return await self._housekeeping(session, call)
         if not _NOT_FROM_CLIENTS.isdisjoint(params):
             call.params = params = {k: v for k, v in params.items() if k not in _NOT_FROM_CLIENTS}
-        if session.latest is None:
-            session.latest = call.derive("", {})
+        session.note_first(call)
         rounds = 0
         while True:
             call.params = params.copy()
@@ -180,7 +179,7 @@ class HandshakeAdapter(Adapter):
             await sessions.change(session, level=level)
         elif method == methods.SUBSCRIBE:
             uri = call.target = required_text(call.params, "uri", method)
-            session.latest = session.latest or call.derive("", {})
+            session.note_first(call)
             await self._router.subscriptions.add(sessions.listener(session, call), uri, call)
             await sessions.change(session, subscribe=[uri])
         elif method == methods.UNSUBSCRIBE:
@@ -196,7 +195,7 @@ class HandshakeAdapter(Adapter):
         """Send the session's notices through `outlet`, until another stream or the end comes."""
         self.join(session, call)
         session.end_stream()
-        session.latest = session.latest or call.derive("", {})
+        session.note_first(call)
         listener, notices = self._sessions.listener(session, call), self._router.notices
         listener.notices = _ALL_NOTICES
         ended = session.stream_ends = asyncio.get_running_loop().create_future()

@@ -99,7 +99,7 @@ class HttpFront:
         try:
             status, body = await self._serve(exchange, endpoint, bool(found and found[2] == "sse"))
             whole = exchange.whole(status, body)
-            answer = await exchange.finish(status, body) if whole is None else whole
+            answer = await exchange.finish(body) if whole is None else whole
             if self.closing or status in (408, 413):
                 answer.force_close()
             return answer

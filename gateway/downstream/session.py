@@ -33,6 +33,11 @@ class Session:
     calls: dict[Call, tuple[object, asyncio.Task[Any] | None]] = field(default_factory=dict)
     """Requests in flight, each with its id. Clients do reuse ids."""
 
+    def note_first(self, call: Call) -> None:
+        """Keep who is calling, without the request, unless that is known."""
+        if self.latest is None:
+            self.latest = call.derive("", {})
+
     def cancel(self, id: object = None) -> bool:
         """Cancel the requests with this id, or all. True if there was one."""
         found = [call for call, (own, _) in self.calls.items() if id is None or own == id]

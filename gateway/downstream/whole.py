@@ -22,12 +22,9 @@ _LARGE = 1 << 21
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 
 
-@lru_cache(maxsize=8)
-def _usual(media: str, second: int) -> CIMultiDict[str]:
-    dated = CIMultiDict({hdrs.DATE: formatdate(second, usegmt=True)})
-    if media:
-        dated[hdrs.CONTENT_TYPE] = media
-    return dated
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, usegmt=True)
 
 
 class Whole(StreamResponse):
@@ -35,13 +32,9 @@ class Whole(StreamResponse):
 
     keep_alive = True
 
-    def __init__(
-        self, status: int, media: str, body: bytes, more: Mapping[str, str] | None
-    ) -> None:
+    def __init__(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         self._line = _STATUS_LINES[status]
-        self._fields = _usual(media, int(clock.wall())).copy()
-        if more:
-            self._fields.update(more)
+        self._fields = CIMultiDict(headers)
         self._data = body
 
     def force_close(self) -> None:
@@ -50,6 +43,7 @@ class Whole(StreamResponse):
     async def prepare(self, request: BaseRequest) -> None:
         fields = self._fields
         fields[hdrs.CONTENT_LENGTH] = str(len(self._data))
+        fields[hdrs.DATE] = _date(int(clock.wall()))
         if not (self.keep_alive and request.keep_alive):
             self.keep_alive, fields[hdrs.CONNECTION] = False, "close"
         elif request.version < HttpVersion11:
