@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Raw
 
 from gateway import __version__, clock
-from gateway.auth.rules import idle_denials
-from gateway.cluster.connect import cluster_for
-from gateway.cluster.seal import Sealer
+from gateway.auth.inbound.rules import idle_denials
 from gateway.config.model import Config
 from gateway.config.restart import applicable
 from gateway.downstream.front import Front
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors, revisions, wire
 from gateway.protocol.call import Call, Endpoint
+from gateway.replicas.connect import cluster_for
 from gateway.routing.mount import Mount
 from gateway.routing.router import Router
+from gateway.state.seal import Sealer
 from gateway.telemetry import redact
 from gateway.telemetry.audit import Audit
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder
 
 if TYPE_CHECKING:
-    from gateway.downstream.server import Server
-    from gateway.routing.lock import Lock
+    from gateway.downstream.transports.http.server import Server
+    from gateway.routing.catalog.lock import Lock
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 def _lock(config: Config) -> "Lock | None":
     if config.lock_file is None:
         return None
-    from gateway.routing.lock import Lock
+    from gateway.routing.catalog.lock import Lock
 
     return Lock.read(config.lock_file)
 
@@ -162,7 +162,7 @@ class Gateway(Core):
     def __init__(self, config: Config) -> None:
         # The stdio front and the commands that use only the core never load the HTTP server.
         from gateway.console.pages import OperatorPages
-        from gateway.downstream.http import HttpFront
+        from gateway.downstream.transports.http.routes import HttpFront
 
         super().__init__(config)
         pages = OperatorPages(self.status, lambda: self.ready, self.metrics)
@@ -172,7 +172,7 @@ class Gateway(Core):
         self.url = ""
 
     async def start(self) -> None:
-        from gateway.downstream.server import Server
+        from gateway.downstream.transports.http.server import Server
 
         self._server = Server(self.front, self._http)
         try:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from gateway import clock
 from gateway.cache.store import Entry, Shelf
-from gateway.cluster.interface import Cluster
+from gateway.state.interface import Cluster
 from gateway.tasks import Tasks
 
 _TIMES = struct.Struct("!dd")

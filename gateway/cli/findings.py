@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.auth.rules import idle_denials
+from gateway.auth.inbound.rules import idle_denials
 from gateway.cli.options import HEADER_VARIABLES
 from gateway.cli.remote import Json
 from gateway.config.load import ITSELF

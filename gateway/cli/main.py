@@ -13,7 +13,7 @@ from gateway import __version__
 from gateway.config.errors import ConfigError
 
 COMMANDS = ("demo", "serve", "stdio", "check", "list", "get", "lock", "login", "key")
-"""Each is a module of this package with a function `command`."""
+"""Each is a module of `commands` with a function `command`."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -42,7 +42,7 @@ def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     for name in names:
-        app.command(name)(import_module(f"gateway.cli.{name}").command)
+        app.command(name)(import_module(f"gateway.cli.commands.{name}").command)
     return app
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response
 
-from gateway.downstream.http import Page
+from gateway.downstream.transports.http.routes import Page
 from gateway.protocol.caller import Caller
 from gateway.protocol.headers import JSON
 from gateway.telemetry.metrics import Metrics

@@ -4,20 +4,20 @@ import asyncio
 
 from msgspec import UNSET, Raw
 
-from gateway.cluster.interface import Cluster
-from gateway.cluster.seal import Sealer
 from gateway.config.model import Config
-from gateway.downstream.handshake import HandshakeAdapter, batching
+from gateway.downstream.adapters.handshake import HandshakeAdapter, batching
+from gateway.downstream.adapters.stateless import StatelessAdapter
+from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.sessions import Sessions
+from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
-from gateway.downstream.session import Session
-from gateway.downstream.sessions import Sessions
-from gateway.downstream.stateless import StatelessAdapter
-from gateway.downstream.streams import Streams
 from gateway.protocol import errors, methods, revisions, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import MalformedError, Message
 from gateway.routing.router import Router
+from gateway.state.interface import Cluster
+from gateway.state.seal import Sealer
 from gateway.telemetry.recorder import Recorder
 
 

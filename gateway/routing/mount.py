@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from gateway.auth.rules import Filter
+from gateway.auth.inbound.rules import Filter
 from gateway.cache.shared import SharedShelf
 from gateway.cache.store import Shelf
 from gateway.config.model import Config
@@ -11,14 +11,14 @@ from gateway.protocol import methods, wire
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
-from gateway.routing import names
+from gateway.routing.naming import names
 from gateway.tasks import Tasks
 from gateway.upstream.site import Key
 from gateway.upstream.upstream import Upstream
 
 if TYPE_CHECKING:
-    from gateway.routing.listing import Listing
-    from gateway.routing.lock import Lock
+    from gateway.routing.catalog.listing import Listing
+    from gateway.routing.catalog.lock import Lock
 
 Slow = tuple[Kind, Key]
 

@@ -7,30 +7,30 @@ from typing import TYPE_CHECKING, Any
 from cachetools import LRUCache
 
 from gateway.cache.store import Cache
-from gateway.cluster.interface import Cluster
 from gateway.config.model import Config
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import MERGED, Call, Endpoint, Reply
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
-from gateway.routing import prompt_tools
-from gateway.routing.catalog import Catalog
-from gateway.routing.describe import describe
-from gateway.routing.dispatch import Dispatcher
-from gateway.routing.listener import Listener
-from gateway.routing.merge import Merger, clashes
+from gateway.routing.calls import prompt_tools
+from gateway.routing.calls.dispatch import Dispatcher
+from gateway.routing.catalog.describe import describe
+from gateway.routing.catalog.lists import Catalog
+from gateway.routing.catalog.merge import Merger, clashes
+from gateway.routing.changes.listener import Listener
+from gateway.routing.changes.notices import Notices
+from gateway.routing.changes.subscriptions import Subscriptions
 from gateway.routing.mount import Mount
-from gateway.routing.notices import Notices
-from gateway.routing.subscriptions import Subscriptions
-from gateway.routing.view import Links, View
+from gateway.routing.naming.view import Links, View
+from gateway.state.interface import Cluster
 from gateway.tasks import Tasks, wait_while
 from gateway.telemetry.metrics import Metrics
-from gateway.upstream.parking import Parking
+from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.site import Streams, Surroundings
 from gateway.upstream.upstream import REACH, Upstream
 
 if TYPE_CHECKING:
-    from gateway.routing.lock import Lock
+    from gateway.routing.catalog.lock import Lock
 
 _MAX_VIEWS = 1000
 _MAX_LINKS = 10_000

@@ -7,9 +7,9 @@ from contextlib import suppress
 from gateway import clock
 from gateway.protocol import methods
 from gateway.protocol.call import Call
+from gateway.protocol.faults import Cause, Fault
 from gateway.tasks import Tasks, backoff
-from gateway.upstream.connection import Connection
-from gateway.upstream.faults import Cause, Fault
+from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.pool import Pool
 from gateway.upstream.site import Forwarded, Site
 

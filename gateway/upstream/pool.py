@@ -10,13 +10,13 @@ from gateway.protocol import capabilities, errors, methods
 from gateway.protocol.call import Call
 from gateway.protocol.capabilities import Capabilities, Offer
 from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Fault
 from gateway.protocol.methods import Kind
 from gateway.tasks import Tasks, wait_at_most
 from gateway.upstream import usual
-from gateway.upstream.connection import Connection
-from gateway.upstream.dial import Dialer, Opened
-from gateway.upstream.faults import Fault
-from gateway.upstream.session import Session
+from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.adapters.handshake import Session
+from gateway.upstream.detect import Dialer, Opened
 from gateway.upstream.site import Forwarded, Key, Site
 
 _ALL = Key()

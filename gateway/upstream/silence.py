@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from gateway.protocol import methods
 from gateway.protocol.call import Call
-from gateway.upstream.connection import Connection
-from gateway.upstream.faults import Cause, Fault
+from gateway.protocol.faults import Cause, Fault
+from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.upstream import Upstream
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from gateway.cluster.interface import Cluster
 from gateway.config.model import Config, Server
+from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields, MalformedError
+from gateway.state.interface import Cluster
 from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
-from gateway.upstream.faults import Cause, Fault
 
 if TYPE_CHECKING:
-    from gateway.upstream.parking import Parking
+    from gateway.upstream.adapters.parking import Parking
 
 Forwarded = tuple[tuple[str, str], ...]
 """The headers that one caller's requests take upstream."""

@@ -11,16 +11,16 @@ from gateway.protocol import methods, revisions, wire
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
+from gateway.replicas.affinity import Affinity
 from gateway.telemetry.recorder import CANCELLED, TOOL_ERROR
-from gateway.upstream import url_flow
-from gateway.upstream.affinity import Affinity
-from gateway.upstream.connection import Connection, Watch
-from gateway.upstream.faults import Cause, Fault, UndeclaredError
-from gateway.upstream.gate import Gate
+from gateway.upstream.adapters import url_flow
+from gateway.upstream.adapters.connection import Connection, Watch
+from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.health import Health
+from gateway.upstream.limiter import Gate
 from gateway.upstream.pool import Pool
-from gateway.upstream.session import Session
 from gateway.upstream.site import Key, Site, Surroundings
 from gateway.upstream.watches import Watches, watch_on
 

@@ -7,9 +7,9 @@ from functools import partial
 from gateway import clock
 from gateway.protocol import methods
 from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.tasks import Tasks, backoff, wait_at_most
-from gateway.upstream.connection import Connection, Watch
-from gateway.upstream.faults import Cause, Fault, UndeclaredError
+from gateway.upstream.adapters.connection import Connection, Watch
 from gateway.upstream.site import Site
 
 

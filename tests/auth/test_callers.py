@@ -10,9 +10,9 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
-from gateway.auth import signing_keys
-from gateway.auth.callers import Authenticator
 from gateway.auth.errors import DeniedError
+from gateway.auth.inbound import signing_keys
+from gateway.auth.inbound.callers import Authenticator
 from gateway.config.model import Config
 from gateway.protocol.caller import LOCAL
 
@@ -81,7 +81,7 @@ async def test_no_key_has_the_name_of_another_caller(provider, trusting):
 
 def test_keys_alone_import_no_oauth_library():
     program = """
-import sys, gateway.auth.callers as c, gateway.config.model as m
+import sys, gateway.auth.inbound.callers as c, gateway.config.model as m
 c.Authenticator(m.Config(servers={}, auth={"keys": {"a": {"key": "k"}}}))
 print({"joserfc", "authlib"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

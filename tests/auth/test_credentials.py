@@ -4,10 +4,10 @@ import json
 import pytest
 from aiohttp import web
 
-from gateway.auth.credentials import REJECTIONS, Credentials
 from gateway.auth.errors import CredentialsError
-from gateway.auth.login import login
-from gateway.auth.token_store import TokenStore
+from gateway.auth.outbound.credentials import REJECTIONS, Credentials
+from gateway.auth.outbound.login import login
+from gateway.auth.outbound.token_store import TokenStore
 from gateway.config.model import Server
 from gateway.telemetry.redact import MOST_EXPIRING, redact, register
 from tests.auth.provider import browse, oauth_error

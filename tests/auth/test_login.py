@@ -7,11 +7,11 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from gateway.auth.discovery import bearer_challenge
 from gateway.auth.errors import CredentialsError
 from gateway.auth.issuers import checked_url
-from gateway.auth.login import login
-from gateway.auth.token_store import TokenStore
+from gateway.auth.outbound.discovery import bearer_challenge
+from gateway.auth.outbound.login import login
+from gateway.auth.outbound.token_store import TokenStore
 from gateway.config.model import Server
 from tests.auth.provider import browse
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.auth.rates import RateLimiter
+from gateway.auth.inbound.rates import RateLimiter
 from gateway.config.model import Auth
 from gateway.protocol.caller import Caller
 from tests.auth.replicas import Replica, Store

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.auth.rules import Filter, rules_for
+from gateway.auth.inbound.rules import Filter, rules_for
 
 
 def test_rules_that_restrict_nothing_are_none():

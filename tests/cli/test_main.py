@@ -31,8 +31,13 @@ async def test_a_port_in_use_is_an_error_without_a_traceback(cli, docs):
 async def test_serve_imports_no_other_command(cli):
     cli.configure({})
     ran = await cli("serve", PYTHONVERBOSE="1")
-    assert "import 'gateway.cli.serve'" in ran.err
-    for module in ("rich", "gateway.cli.check", "gateway.cli.login", "gateway.demo"):
+    assert "import 'gateway.cli.commands.serve'" in ran.err
+    for module in (
+        "rich",
+        "gateway.cli.commands.check",
+        "gateway.cli.commands.login",
+        "gateway.demo",
+    ):
         assert f"import '{module}'" not in ran.err
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from gateway.cluster.connect import cluster_for
-from gateway.cluster.seal import Sealer
 from gateway.config.model import Config
+from gateway.replicas.connect import cluster_for
+from gateway.state.seal import Sealer
 from gateway.telemetry.metrics import Metrics
 from tests.cluster.fleet import SECRET, Fleet
 from tests.cluster.servers import Redis

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.cluster.interface import ReplicaGoneError
+from gateway.state.interface import ReplicaGoneError
 
 
 class Echo:

@@ -3,9 +3,9 @@
 import asyncio
 import sys
 
-from gateway.cluster.connect import cluster_for
-from gateway.cluster.seal import Sealer
 from gateway.config.model import Config
+from gateway.replicas.connect import cluster_for
+from gateway.state.seal import Sealer
 from gateway.telemetry.metrics import Metrics
 
 

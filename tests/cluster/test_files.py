@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.cluster.files import write_whole
+from gateway.state.files import write_whole
 
 
 def test_a_file_is_replaced_only_if_that_is_asked_for_and_no_draft_is_left(tmp_path):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gateway.cluster.interface import ReplicaGoneError
+from gateway.state.interface import ReplicaGoneError
 from tests.support import until
 
 pytestmark = pytest.mark.parametrize(

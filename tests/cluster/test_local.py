@@ -6,13 +6,13 @@ from contextlib import closing
 
 import pytest
 
-from gateway.cluster import connect
 from gateway.config.errors import ConfigError
+from gateway.replicas import connect
 
 WRITER = """
 import sys
 from pathlib import Path
-from gateway.cluster.disk import Disk
+from gateway.state.disk import Disk
 
 print(flush=True)
 input()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gateway.cluster.interface import ReplicaGoneError
+from gateway.state.interface import ReplicaGoneError
 from tests.cluster.fleet import SECRET
 from tests.cluster.handlers import Echo, Hang, delivered
 from tests.cluster.servers import frozen, timed

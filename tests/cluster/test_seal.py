@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.cluster.seal import Sealer
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
+from gateway.state.seal import Sealer
 
 OLD, NEW = "old-" * 10, "new-" * 10
 quick = settings(derandomize=True, max_examples=60, database=None, deadline=None)
@@ -113,6 +113,6 @@ def test_an_unreadable_key_is_named_and_left_alone(configure, content, message):
 
 
 def test_heavy_libraries_wait_for_their_first_use():
-    code = "import sys, gateway.cluster.connect; print(*sys.modules)"
+    code = "import sys, gateway.replicas.connect; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"cryptography", "redis", "sqlite3"} & set(loaded)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.config.names import prefix_from
-from gateway.routing import names
+from gateway.routing.naming import names
 from tests.properties.strategies import QUICK, made_of
 
 prefixes = st.from_regex(r"[ah1-]{1,2}(_[aq1-]{1,2}){0,2}", fullmatch=True)

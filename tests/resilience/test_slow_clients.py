@@ -5,7 +5,7 @@ import gc
 
 import pytest
 
-from gateway.downstream.session import Session
+from gateway.downstream.handshake_sessions.session import Session
 from tests.resilience.scene import (
     at_once,
     bare_connection,

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.routing.lock import Lock
+from gateway.routing.catalog.lock import Lock
 from tests.support import ANN, BOB, ERAS, HANDSHAKE, META, TWO_CALLERS, RpcError, failure, until
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from gateway.protocol.errors import McpError
-from gateway.upstream import relay
-from gateway.upstream.faults import Cause, Fault, UndeclaredError
+from gateway.protocol.faults import Cause, Fault, UndeclaredError
+from gateway.replicas import relay
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,105 @@
+"""What a verified token may use, by its audience, scopes and groups."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from yarl import URL
+
+from gateway.auth.errors import DeniedError
+from gateway.auth.inbound.rules import rules_for
+from gateway.config.model import Config, Grant, OAuth
+from gateway.protocol.caller import Caller
+
+_WHOLE_GATEWAY = ("", "/mcp", "/sse")
+
+
+def _texts(claim: object) -> list[str]:
+    values = claim if isinstance(claim, list) else [claim]
+    return [value for value in values if isinstance(value, str)]
+
+
+def _claim(claims: Mapping[str, Any], name: str) -> object:
+    """A claim by its name, or by a path such as Keycloak's `realm_access.roles`."""
+    if name in claims:
+        return claims[name]
+    value: object = claims
+    for step in name.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _comparable(audience: str) -> str:
+    """A URL whatever the case of its scheme and host, its default port or its last slash."""
+    try:
+        return unquote(str(URL(audience))).rstrip("/")
+    except ValueError:
+        return audience
+
+
+def _allowed(grant: Grant) -> tuple[str, ...]:
+    if grant.allow is not None:
+        return grant.allow
+    # Being in a group that exists to take something away must not open the rest.
+    return () if (grant.deny or grant.scrape) and not grant.admin else ("*",)
+
+
+class Grants:
+    def __init__(self, config: Config, oauth: OAuth) -> None:
+        self._oauth = oauth
+        self._separator = config.separator
+        self._whole: set[str] = set()
+        self._single: dict[str, str] = {}
+        # Only the configured URL is an audience: the client chooses the Host header.
+        if base := config.listen.public_url:
+            self._whole = {_comparable(base + path) for path in _WHOLE_GATEWAY}
+            # As in routing, one server's key comes before another's prefix.
+            by_key = {name: config.label(name) for name in config.servers}
+            segments = {label: label for label in by_key.values()} | by_key
+            self._single = {
+                _comparable(f"{base}/servers/{segment}/mcp"): label
+                for segment, label in segments.items()
+            }
+        self._members_only = any(
+            grant.allow is not None or grant == Grant()
+            for grant in (*oauth.scopes.values(), *oauth.groups.values())
+        )
+
+    def caller(self, claims: Mapping[str, Any], credential: str) -> Caller:
+        labels = self._servers(_texts(claims["aud"]))
+        held = self._held(claims)
+        admin = labels is None and any(grant.admin for grant in held)
+        scrape = labels is None and any(grant.scrape for grant in held)
+        allow = [glob for grant in held for glob in _allowed(grant)]
+        if not self._members_only and not scrape:
+            allow = ["*"]
+        if not (allow or admin or scrape):
+            raise DeniedError(403, "The token has no scope or group that this gateway lets in")
+        deny = [glob for grant in held for glob in grant.deny]
+        rules = rules_for(allow, deny, self._separator, labels)
+        name = f"{self._oauth.issuer}#{claims['sub']}"
+        return Caller(name, credential, rules, admin, scrape, claims["exp"])
+
+    def _servers(self, audiences: list[str]) -> frozenset[str] | None:
+        """The servers that a token was issued for, or None if it is for the whole gateway."""
+        urls = set(map(_comparable, audiences))
+        if urls & self._whole or not set(audiences).isdisjoint(self._oauth.audiences):
+            return None
+        if labels := frozenset(self._single[url] for url in urls & self._single.keys()):
+            return labels
+        raise DeniedError(
+            401,
+            "The token's audience is not this gateway's listen.public_url "
+            "or one of its auth.oauth.audiences",
+        )
+
+    def _held(self, claims: Mapping[str, Any]) -> list[Grant]:
+        # RFC 9068 says `scope`; Entra and Okta say `scp`.
+        scopes = " ".join(_texts(claims.get("scope")) + _texts(claims.get("scp"))).split()
+        groups = _texts(_claim(claims, self._oauth.group_claim))
+        return [
+            listed[name]
+            for listed, names in ((self._oauth.scopes, scopes), (self._oauth.groups, groups))
+            for name in names
+            if name in listed
+        ]

@@ -1,0 +1,1 @@
+"""The credentials with which the gateway reaches upstreams."""

@@ -1,0 +1,160 @@
+"""`check`: is the config sound, and does each upstream answer?"""
+
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+import typer
+from rich.text import Text
+
+from gateway import clock
+from gateway.cli import findings, source
+from gateway.cli.findings import Finding
+from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
+from gateway.cli.remote import Json
+from gateway.cli.terminal import console, count, line, note, print_diff, print_json, print_table
+from gateway.config.model import Config
+from gateway.protocol import capabilities, methods
+from gateway.protocol.errors import McpError
+from gateway.state import keyfile
+
+_STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
+_COUNTED = ("prompts", "tools", "resources")
+"""The table's columns, which must fit in 80 characters. Templates count as resources."""
+
+
+@dataclass
+class Row:
+    state: str
+    transport: str | None = None
+    revision: str | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+    latency_ms: float | None = None
+
+
+def command(
+    context: typer.Context,
+    config: OptionalConfigFile = None,
+    url: GatewayUrl = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Check a config and each of its upstreams, and say what to fix."""
+    asked = source.loaded(target(context, config, url))
+    if isinstance(asked, Config):
+        _check_serving(asked)
+    rows, found = source.run(_examine(asked, verbose), as_json)
+    if isinstance(asked, Config):
+        found += findings.of_config(asked)
+    found.sort(key=lambda finding: list(_STYLES).index(finding.level))
+    errors = sum(finding.level == "error" for finding in found)
+    if as_json:
+        upstreams = {name: asdict(row) for name, row in rows.items()}
+        print_json({"ok": not errors, "upstreams": upstreams, "findings": list(map(asdict, found))})
+    else:
+        _print(rows, found, errors)
+    if errors:
+        raise typer.Exit(1)
+
+
+def _check_serving(config: Config) -> None:
+    """Raise what would stop `serve` or its sessions, though a command's core does not need it."""
+    if not config.secret and os.path.exists(config.state_dir / keyfile.NAME):
+        keyfile.stored_secret(config.state_dir)
+    if config.listen.tls:
+        from gateway.downstream.transports.http.server import tls_context
+
+        tls_context(config)
+    if config.redis:
+        from gateway.replicas.connect import cluster_for
+        from gateway.state.seal import Sealer
+        from gateway.telemetry.metrics import Metrics
+
+        # It is never started, so Redis is not contacted.
+        cluster_for(config, Sealer(config), Metrics())
+
+
+async def _examine(asked: Config | str, verbose: bool) -> tuple[dict[str, Row], list[Finding]]:
+    async with source.opened(asked, verbose) as gateway:
+        before = await gateway.status()
+        probes = await asyncio.gather(*(_probe(gateway, *up) for up in before["upstreams"].items()))
+        rows = {name: row for name, (row, _) in zip(before["upstreams"], probes, strict=True)}
+        found = [finding for _, finding in probes if finding]
+        tools = []
+        with suppress(McpError):
+            tools = (await gateway.request(methods.TOOLS.list_method, {}))["tools"]
+        statuses = [before, await gateway.status()]
+        for name, about in statuses[1]["upstreams"].items():
+            if name in rows:
+                rows[name].transport, rows[name].revision = about["transport"], about["revision"]
+        if isinstance(asked, Config) and asked.lock_file:
+            # Some definitions are offered only to clients that can answer questions.
+            for kind in (methods.PROMPTS, methods.TOOLS):
+                with suppress(McpError):
+                    await gateway.request(kind.list_method, {}, None, capabilities.EVERY.declared)
+            statuses.append(await gateway.status())
+    found += dict.fromkeys(
+        findings.withheld(name, definition)
+        for status in statuses
+        for name, about in status["upstreams"].items()
+        for definition in about["withheld"]
+    )
+    found += findings.of_gateway(statuses[1], [tool["name"] for tool in tools])
+    return rows | {name: Row("skipped") for name in before["skipped"]}, found
+
+
+async def _probe(gateway: source.Source, name: str, about: Json) -> tuple[Row, Finding | None]:
+    row = Row(about["state"])
+    if row.state == "down":
+        return row, findings.failure(name, about, about["last_error"])
+    try:
+        declared = (await gateway.request(methods.DISCOVER, {}, name))["capabilities"]
+        for kind in methods.KINDS:
+            row.counts[kind.key] = 0
+            if kind.capability in declared:
+                row.counts[kind.key] = await _count(gateway, name, kind, row)
+    except McpError as error:
+        row.counts.clear()
+        finding = findings.failure(name, about, error.message)
+        row.state = "failing" if finding.level == "error" else row.state
+        return row, finding
+    return row, None
+
+
+async def _count(gateway: source.Source, name: str, kind: methods.Kind, row: Row) -> int:
+    began = clock.now()
+    entries = await source.current_list(gateway, name, kind)
+    row.latency_ms = max(row.latency_ms or 0, round((clock.now() - began) * 1000, 1))
+    return len(entries)
+
+
+def _print(rows: dict[str, Row], found: list[Finding], errors: int) -> None:
+    def total(row: Row, capability: str) -> int:
+        return sum(row.counts[kind.key] for kind in methods.KINDS if kind.capability == capability)
+
+    def cells(name: str, row: Row) -> list[Text]:
+        style = {"up": "green", "down": "red", "failing": "red"}.get(row.state, "yellow")
+        values = [
+            *(row.transport, row.revision),
+            *(total(row, capability) if row.counts else None for capability in _COUNTED),
+            None if row.latency_ms is None else f"{row.latency_ms:.0f} ms",
+        ]
+        rest = (line("-" if value is None else value) for value in values)
+        return [line(name, "cyan"), line(row.state, style), *rest]
+
+    numeric = [*map(str.title, _COUNTED), "Latency"]
+    headings = ["Upstream", "State", "Transport", "Revision", *numeric]
+    print_table(headings, (cells(name, row) for name, row in rows.items()), numeric=numeric)
+    out = console()
+    for finding in found:
+        about = f"{finding.upstream}: " if finding.upstream else ""
+        out.print()
+        out.print(note(finding.level.title(), _STYLES[finding.level], about + finding.message))
+        if finding.diff:
+            print_diff(finding.diff)
+        if finding.fix:
+            out.print(note("  Fix", "bold", finding.fix))
+    up = sum(row.state == "up" for row in rows.values())
+    verdict = count(errors, "problem") + " to fix" if errors else "nothing to fix"
+    out.print(f"\n{up} of {count(len(rows), 'upstream')} up, {verdict}.", style="bold")

@@ -1,0 +1,45 @@
+"""A round of questions, put to a handshake client as requests."""
+
+import asyncio
+from typing import Any
+
+from gateway.downstream.handshake_sessions.streams import Streams, UnansweredError
+from gateway.downstream.outlet import Outlet
+from gateway.protocol import errors
+from gateway.protocol.call import Call, InputRequired
+from gateway.protocol.errors import McpError
+from gateway.protocol.wire import Fields
+from gateway.tasks import Tasks
+
+
+async def put(streams: Streams, call: Call, asked: InputRequired, outlet: Outlet) -> None:
+    """Make `call` the retry, with the client's answers and refusals."""
+    responses: Fields = {}
+    refusals: dict[str, McpError] = {}
+
+    async def ask(key: str, method: str, params: Fields) -> None:
+        try:
+            answer = await streams.ask(call.session, method, params, outlet.send)
+        except UnansweredError:
+            raise
+        except McpError as refusal:
+            refusals[key] = refusal
+            return
+        if answer is None:
+            message = "The server has a question, but this client takes no event stream"
+            raise UnansweredError(errors.INTERNAL_ERROR, message)
+        responses[key] = answer
+
+    tasks = Tasks(McpError)
+    waiting: set[Any] = {tasks.spawn(ask(key, *request)) for key, request in asked.requests.items()}
+    try:
+        while waiting and not (asked.moot and asked.moot.done()):
+            watched = waiting | {asked.moot} if asked.moot else waiting
+            done, _ = await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED)
+            for task in done & waiting:
+                task.result()
+            waiting -= done
+    finally:
+        await tasks.close()
+    call.responses = responses if asked.requests else None
+    call.refusals, call.state, call.ticket = refusals, asked.state, asked.ticket

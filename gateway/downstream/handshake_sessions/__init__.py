@@ -1,0 +1,1 @@
+"""The sessions of handshake clients, and the streams that reach them."""

@@ -1,0 +1,242 @@
+"""Handshake clients' sessions. An id is sealed and self-contained, and only changes are stored."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+import orjson
+from msgspec import Raw
+
+from gateway import clock
+from gateway.config.model import Config
+from gateway.downstream.handshake_sessions.session import Session
+from gateway.protocol import capabilities, errors, wire
+from gateway.protocol.call import Call
+from gateway.protocol.errors import McpError
+from gateway.routing.changes.listener import Listener
+from gateway.routing.router import Router
+from gateway.state.interface import Cluster, Emit
+from gateway.state.seal import Sealer
+from gateway.tasks import Tasks
+
+_PURPOSE = "session"
+_FORGET_AFTER = 120
+_POLL = 0.01
+_MAX_IDLE = 50_000
+"""Idle sessions in memory. One that is forgotten is read from its id again."""
+
+
+class Sessions:
+    def __init__(
+        self,
+        config: Config,
+        router: Router,
+        sealer: Sealer,
+        cluster: Cluster,
+        known: dict[str, Session],
+    ) -> None:
+        self.config = config
+        self._router = router
+        self._sealer = sealer
+        self._cluster = cluster
+        self.known = known
+        """By id."""
+        self._by_token: dict[str, Session] = {}
+        self._loading: dict[str, asyncio.Task[None]] = {}
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._tasks = Tasks(McpError)
+        cluster.serve("session", self._on_change)
+        cluster.on_recovery(self._reload)
+
+    def distrust_tokens(self) -> None:
+        """The secret that sealed them may have been dropped."""
+        self._by_token = {}
+
+    def start(self) -> None:
+        self._tasks.spawn(self._sweep_regularly())
+
+    @staticmethod
+    def new_id() -> str:
+        return secrets.token_urlsafe(12)
+
+    def create(self, revision: str, call: Call, stored: bool) -> Session:
+        expires = clock.wall() + self.config.timeouts.session
+        session = Session(
+            call.session, revision, call.capabilities, call.caller.name, expires, stored
+        )
+        session.seen_at = clock.now()
+        return self._keep(session)
+
+    def _keep(self, session: Session) -> Session:
+        if len(self.known) % _MAX_IDLE == _MAX_IDLE - 1:
+            self._sweep(0)
+        return self.known.setdefault(session.id, session)
+
+    def token(self, session: Session) -> str:
+        fields = session.id, session.revision, session.capabilities.raw, session.caller
+        token = self._sealer.seal_text(_PURPOSE, wire.encode((*fields, session.expires)))
+        self._by_token[token] = session
+        return token
+
+    def recall(self, token: str, caller: str) -> Session | None:
+        """The session, if it is in memory and this caller may use it."""
+        session = self._by_token.get(token)
+        if session is None or session.ended or session.caller != caller:
+            return None
+        session.seen_at = clock.now()
+        return session if clock.wall() < session.expires else None
+
+    async def find(self, token: str, caller: str) -> Session:
+        if token not in self._by_token and (opened := self._sealer.open_text(_PURPOSE, token)):
+            id, revision, declared, owner, expires = wire.items(Raw(opened)) or []
+            found = capabilities.read(bytes(declared)) or capabilities.NONE
+            id, revision, owner = map(wire.value, (id, revision, owner))
+            session = self.known.get(id)
+            if session is None:
+                session = self._keep(Session(id, revision, found, owner, float(bytes(expires))))
+                session.seen_at = clock.now()
+                self._loading[id] = self._tasks.spawn(self._load(session))
+            if loading := self._loading.get(id):
+                await asyncio.wait([loading])
+            self._by_token[token] = session
+        if session := self.recall(token, caller):
+            return session
+        message = "Unknown or ended session; begin a new one with initialize"
+        raise McpError(errors.INVALID_REQUEST, message, status=404)
+
+    async def _load(self, session: Session) -> None:
+        try:
+            if await self._cluster.get(f"ended:{session.id}"):
+                await self._apply(session, {"ended": True})
+            elif stored := await self._cluster.get(f"session:{session.id}"):
+                record = orjson.loads(stored)
+                stale = session.uris.difference(record["subscribe"])
+                await self._apply(session, {**record, "unsubscribe": stale})
+        finally:
+            self._loading.pop(session.id, None)
+
+    def _reload(self) -> None:
+        """Changes from other replicas may have been missed."""
+        self._sweep(0)
+        for session in self.known.values():
+            self._tasks.spawn(self._load(session))
+
+    async def change(self, session: Session, **change: Any) -> None:
+        """Apply `ended`, `level`, `subscribe` or `unsubscribe` here and on every replica."""
+        cluster, turn = self._cluster, f"changing:{session.id}"
+        if not (cluster.shared and session.stored) or "ended" in change:
+            await self._change(session, change)
+            return
+        # The record is written whole, so one replica at a time reads and changes it.
+        async with self._turns.setdefault(session.id, asyncio.Lock()):
+            try:
+                while await cluster.claim(turn) != cluster.replica:
+                    await asyncio.sleep(_POLL)
+                await self._load(session)
+                await self._change(session, change)
+            finally:
+                await cluster.release(turn)
+
+    async def _change(self, session: Session, change: dict[str, Any]) -> None:
+        await self._apply(session, change)
+        # Stored first, so that a replica that reads the session just now misses nothing.
+        if session.stored:
+            # The end has a key of its own, which no later change made unawares can overwrite.
+            key = f"{'ended' if session.ended else 'session'}:{session.id}"
+            record = orjson.dumps({"level": session.level, "subscribe": [*session.uris]})
+            lasts = max(session.expires - clock.wall(), 1)
+            await self._cluster.put(key, record, lasts, durable=True)
+        if self._cluster.shared:
+            await self._cluster.tell_others("session", orjson.dumps((session.id, change)))
+
+    async def _on_change(self, payload: bytes, emit: Emit) -> bytes:
+        id, change = orjson.loads(payload)
+        if session := self.known.get(id):
+            await self._apply(session, change)
+        return b""
+
+    async def _apply(self, session: Session, change: dict[str, Any]) -> None:
+        session.level = change.get("level", session.level)
+        session.uris.update(change.get("subscribe", ()))
+        for uri in change.get("unsubscribe", ()):
+            session.uris.discard(uri)
+            if session.listener:
+                self._router.subscriptions.remove(session.listener, uri)
+        if change.get("ended") and not session.ended:
+            session.ended = True
+            session.uris.clear()
+            session.cancel()
+            session.end_stream()
+            self._drop_listener(session)
+            if session.latest:
+                self._router.session_ended(session.latest)
+        if change.get("roots") and session.latest:
+            self._router.roots_changed(session.latest)
+        if "cancel" in change:
+            session.cancel(change["cancel"])
+        if session.stream:
+            await self.resubscribe(session)
+
+    async def announce(self, session: Session, **event: Any) -> None:
+        """Pass on `roots` or `cancel`, which concern whichever replica holds something live."""
+        await self._apply(session, event)
+        if self._cluster.shared:
+            await self._cluster.tell_others("session", wire.encode((session.id, event)))
+
+    def listener(self, session: Session, call: Call) -> Listener:
+        if session.listener is None:
+            session.listener = Listener(call, _sender(session))
+        elif session.stream is None:
+            session.listener.call = call
+        return session.listener
+
+    async def resubscribe(self, session: Session) -> None:
+        """Place the subscriptions that were made before a restart, or on another replica."""
+
+        async def place(listener: Listener, uri: str) -> None:
+            with suppress(McpError):
+                await self._router.subscriptions.add(listener, uri)
+
+        if (listener := session.listener) and (new := session.uris - listener.watches.keys()):
+            await asyncio.gather(*(place(listener, uri) for uri in new))
+
+    def _drop_listener(self, session: Session) -> None:
+        if session.listener:
+            self._router.forget(session.listener)
+            session.listener = None
+
+    def forget(self, session: Session) -> None:
+        self._drop_listener(session)
+        self.known.pop(session.id, None)
+
+    def _sweep(self, after: float) -> None:
+        now = clock.now()
+        # Another replica may pass on their end, or their new roots.
+        owners = self._router.owners() if self._cluster.shared else set()
+        for session in list(self.known.values()):
+            subscribed = session.listener and session.listener.watches
+            idle_for = self.config.timeouts.idle_connection if subscribed else after
+            live = session.stream or session.calls or not session.stored or session.id in owners
+            if not (live or session.id in self._loading) and now - session.seen_at >= idle_for:
+                self.forget(session)
+        self._by_token = {t: s for t, s in self._by_token.items() if self.known.get(s.id) is s}
+
+    async def _sweep_regularly(self) -> None:
+        while True:
+            after = min(_FORGET_AFTER, self.config.timeouts.idle_connection)
+            await asyncio.sleep(after / 2)
+            self._sweep(after)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+
+def _sender(session: Session) -> Callable[[str, wire.Fields], None]:
+    def send(method: str, params: wire.Fields) -> None:
+        if session.stream:
+            session.stream.notify(method, params)
+
+    return send

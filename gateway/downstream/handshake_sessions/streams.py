@@ -1,0 +1,145 @@
+"""Messages to a handshake client, and its answers, whichever replica each of them touches."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec import Raw
+
+from gateway.config.model import Config
+from gateway.downstream.handshake_sessions.session import Session
+from gateway.protocol import errors, methods, older, wire
+from gateway.protocol.call import wants_log
+from gateway.protocol.errors import McpError
+from gateway.protocol.wire import Fields, Message
+from gateway.state import names
+from gateway.state.interface import Cluster, Emit, ReplicaGoneError
+from gateway.tasks import Tasks
+
+_NOTHING, _DELIVERED = b"", b"1"
+
+
+class Streams:
+    def __init__(self, config: Config, cluster: Cluster) -> None:
+        self.config = config
+        self._cluster = cluster
+        self.sessions: dict[str, Session] = {}
+        self.asked: dict[tuple[str, object], asyncio.Future[Message]] = {}
+        self._tasks = Tasks()
+        cluster.serve("stream", self._on_stream)
+        cluster.serve("answer", self._on_answer)
+        cluster.on_recovery(self._record_again)
+
+    def _record_again(self) -> None:
+        """Redis may have missed or lost where the open streams are."""
+        for session in self.sessions.values():
+            if session.stream:
+                self._tasks.spawn(self.opened(session))
+
+    async def opened(self, session: Session) -> None:
+        """A session has one stream, the newest, so that it hears each notice once."""
+        if self._cluster.shared and session.stored:
+            await self._relay(session.id, _NOTHING)
+            where, lasts = self._cluster.replica.encode(), self.config.timeouts.session
+            await self._cluster.put(f"stream:{session.id}", where, lasts)
+
+    async def _relay(self, id: str, message: bytes) -> bool:
+        cluster = self._cluster
+        replica = (await cluster.get(f"stream:{id}") or b"").decode() if cluster.shared else ""
+        if replica in ("", cluster.replica):
+            return False
+        with suppress(ReplicaGoneError):
+            return await cluster.ask(replica, "stream", f"{id} ".encode() + message) == _DELIVERED
+        return False
+
+    async def _on_stream(self, payload: bytes, emit: Emit) -> bytes:
+        id, _, message = payload.partition(b" ")
+        session = self.sessions.get(id.decode())
+        if session is None or session.stream is None:
+            return _NOTHING
+        if not message:
+            session.end_stream()
+            return _NOTHING
+        return _DELIVERED if _send(session, message) else _NOTHING
+
+    async def send(self, id: str, message: bytes) -> bool:
+        session = self.sessions.get(id)
+        if session and session.stream:
+            return _send(session, message)
+        return await self._relay(id, message)
+
+    def tell(self, session: str, method: str, params: Fields) -> None:
+        message, known = wire.notification(method, params), self.sessions.get(session)
+        if known and known.stream:
+            _send(known, message)
+        elif self._cluster.shared:
+            self._tasks.spawn(self._relay(session, message))
+
+    async def ask(
+        self,
+        session: str,
+        method: str,
+        params: Fields,
+        own_way: Callable[[bytes], bool] | None = None,
+    ) -> Fields | None:
+        """`own_way` is tried before the session's stream. None if the client cannot be reached."""
+        if known := self.sessions.get(session):
+            params = older.question_for(known.revision, method, params)
+        id = names.new_id(self._cluster.replica)
+        answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self.asked[session, id] = answer
+        lasts = self.config.timeouts.question
+        try:
+            message = wire.request(id, method, params)
+            if not ((own_way and own_way(message)) or await self.send(session, message)):
+                return None
+            reply = await asyncio.wait_for(answer, lasts)
+        except (TimeoutError, asyncio.CancelledError) as error:
+            withdrawn = {"requestId": id}
+            if not (own_way and own_way(wire.notification(methods.CANCELLED, withdrawn))):
+                self.tell(session, methods.CANCELLED, withdrawn)
+            if isinstance(error, asyncio.CancelledError):
+                raise
+            message_text = f"The client did not answer within {lasts:g} s (timeouts.question)"
+            raise UnansweredError(errors.INTERNAL_ERROR, message_text) from None
+        finally:
+            del self.asked[session, id]
+        if reply.error is not None:
+            refusal = wire.error_of(reply.error)
+            refusal.source = "client"
+            raise refusal
+        return reply.result
+
+    async def answered(self, session: str, message: Message) -> None:
+        """Take a client's answer to where the question was asked."""
+        if waiting := self.asked.get((session, message.id)):
+            if not waiting.done():
+                waiting.set_result(message)
+        elif replica := names.held_elsewhere(self._cluster, str(message.id)):
+            try:
+                await self._cluster.ask(replica, "answer", wire.encode((session, message)))
+            except ReplicaGoneError:
+                text = "The replica that asked this question has gone"
+                raise McpError(errors.INTERNAL_ERROR, text, source="gateway", status=410) from None
+
+    async def _on_answer(self, payload: bytes, emit: Emit) -> bytes:
+        session, message = wire.items(Raw(payload)) or []
+        await self.answered(wire.value(session), wire.parse(message))
+        return _NOTHING
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+
+class UnansweredError(McpError):
+    """The client gave neither an answer nor a refusal."""
+
+
+def _send(session: Session, message: bytes) -> bool:
+    """Log messages outside any call are filtered here, where the session's level is known."""
+    if session.level:
+        parsed = wire.parse(message)
+        level = wire.text((parsed.params or {}).get("level"))
+        if parsed.method == methods.LOG and not wants_log(session.level, level):
+            return True
+    return session.stream is not None and session.stream.send(message)

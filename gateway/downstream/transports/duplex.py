@@ -1,0 +1,104 @@
+"""A client whose messages all share one connection, as on stdio and HTTP+SSE."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from msgspec import UNSET, Raw
+
+from gateway.downstream.front import Front, call_for, is_stateless
+from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.outlet import Outlet
+from gateway.protocol import errors, methods, wire
+from gateway.protocol.call import Call
+from gateway.protocol.caller import LOCAL, Caller
+from gateway.protocol.errors import McpError
+from gateway.protocol.wire import Message
+from gateway.tasks import Tasks
+
+
+class Duplex:
+    def __init__(
+        self, front: Front, origin: Call, outlet: Outlet, put: Callable[[bytes], Awaitable[None]]
+    ) -> None:
+        self.origin = origin
+        self._front = front
+        self._outlet = outlet
+        self._put = put
+        """Sends an answer, waiting while the client is behind with its reading."""
+        self._session: Session | None = None
+        self._greeting: asyncio.Task[None] | None = None
+        self._stateless: dict[asyncio.Task[None], Message] = {}
+        self._requests = Tasks()
+        self._stream = Tasks()
+
+    @property
+    def busy(self) -> bool:
+        listening = sum(m.method == methods.LISTEN for m in self._stateless.values())
+        return len(self._requests) > listening
+
+    def receive(self, message: Message | list[Raw], caller: Caller = LOCAL) -> None:
+        """`caller` sent this message, with a token that may have other rights than the stream's."""
+        origin = msgspec.structs.replace(self.origin, caller=caller)
+        limit = self._front.config.limits.session_requests
+        request = isinstance(message, list) or (message.method and message.id is not UNSET)
+        if request and len(self._requests) >= limit:
+            error = errors.too_many_requests(limit)
+            id = None if isinstance(message, list) else message.id
+            self._outlet.send(self._front.refusal(error, id))
+        elif isinstance(message, list):
+            self._requests.spawn(self._in_session(message, origin))
+        elif request and is_stateless(message):
+            task = self._requests.spawn(self._statelessly(message, origin))
+            self._stateless[task] = message
+            task.add_done_callback(self._stateless.pop)
+        elif request and message.method == methods.INITIALIZE and not self._greeting:
+            self._greeting = self._requests.spawn(self._initialize(message, origin))
+        else:
+            if message.method == methods.CANCELLED:
+                id = wire.value((message.params or {}).get("requestId"))
+                for task in [task for task, sent in self._stateless.items() if sent.id == id]:
+                    task.cancel()
+            self._requests.spawn(self._in_session(message, origin))
+
+    async def _statelessly(self, message: Message, origin: Call) -> None:
+        call = call_for(message, origin, self._outlet)
+        await self._put((await self._front.stateless.answer(message.id, call, self._outlet))[1])
+
+    async def _initialize(self, message: Message, origin: Call) -> None:
+        handshake, outlet = self._front.handshake, self._outlet
+        call = call_for(message, origin, outlet)
+        self._session, answer = await handshake.initialize(message.id, call, outlet, stored=False)
+        await self._put(answer[1])
+        if self._session:
+            self._stream.spawn(handshake.stream(self._session, self.origin, outlet))
+        else:
+            self._greeting = None
+
+    async def _in_session(self, message: Message | list[Raw], origin: Call) -> None:
+        if self._greeting and not self._greeting.done():
+            await asyncio.wait([self._greeting])
+        front, session, outlet = self._front, self._session, self._outlet
+        data = None
+        try:
+            if isinstance(message, list):
+                data = await front.batch(session, message, origin, outlet)
+            elif session:
+                call = call_for(message, origin, outlet)
+                answer = await front.handshake.receive(session, message, call, outlet)
+                data = answer[1] if answer else None
+            elif message.method == methods.PING:
+                data = wire.response(message.id, {}) if message.id is not UNSET else None
+            elif message.method and message.id is not UNSET:
+                await self._statelessly(message, origin)
+        except McpError as error:
+            data = front.refusal(error)
+        if data:
+            await self._put(data)
+
+    async def close(self) -> None:
+        await self._requests.close()
+        await self._stream.close()
+        if session := self._session:
+            await self._front.sessions.change(session, ended=True)
+            self._front.sessions.forget(session)

@@ -1,0 +1,92 @@
+"""Who is calling over HTTP, and whether they may go on."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+from aiohttp.web_request import BaseRequest
+
+from gateway.auth.errors import DeniedError
+from gateway.auth.inbound.callers import METADATA_PATH, Authenticator
+from gateway.auth.inbound.rates import RateLimiter
+from gateway.config.model import Config
+from gateway.downstream.transports.http.exchange import Exchange
+from gateway.protocol.call import Call
+from gateway.protocol.caller import Caller
+from gateway.protocol.errors import McpError
+from gateway.state.interface import Cluster
+from gateway.telemetry.metrics import Metrics
+
+_RATE_LIMITED = 429
+"""Used as the JSON-RPC code too, since the reserved range is not for applications."""
+
+
+class Admission:
+    def __init__(self, config: Config, cluster: Cluster, metrics: Metrics) -> None:
+        self._public_url = config.listen.public_url
+        self._metrics = metrics
+        self.callers = Authenticator(config)
+        self.rates = RateLimiter(cluster)
+        self.rates.configure(config.auth)
+
+    async def configure(self, config: Config, exchanges: Iterable[Exchange]) -> set[Call]:
+        """Cut off whoever a new config no longer admits. Gives the streams whose rules changed."""
+        previous, self.callers = self.callers, Authenticator(config, self.callers)
+        self._public_url = config.listen.public_url
+        self.rates.configure(config.auth)
+        changed = set()
+        for exchange in list(exchanges):
+            try:
+                caller = await self.verify(exchange.request)
+            except DeniedError:
+                caller = None
+            if caller is None or caller.name != exchange.caller.name:
+                exchange.abort()
+                continue
+            exchange.caller = caller
+            if call := exchange.call:
+                if call.caller.rules != caller.rules:
+                    changed.add(call)
+                call.caller = caller
+        await previous.close()
+        return changed
+
+    def _resource(self, request: BaseRequest, path: str) -> str:
+        return (self._public_url or f"{request.scheme}://{request.host}") + path.rstrip("/")
+
+    async def verify(self, request: BaseRequest) -> Caller:
+        resource = self._resource(request, request.rel_url.raw_path)
+        return await self.identify(request.headers.get("authorization"), resource)
+
+    async def identify(self, authorization: str | None, resource: str) -> Caller:
+        while True:
+            callers = self.callers
+            caller = await callers.verify(authorization, resource)
+            # A reload may have come while the issuer was asked for its keys.
+            if callers is self.callers:
+                return caller
+
+    def spend(self, exchange: Exchange, cost: int) -> None:
+        if wait := self.rates.wait(exchange.caller, cost):
+            seconds = math.ceil(wait)
+            exchange.headers = {**(exchange.headers or {}), "Retry-After": str(seconds)}
+            self._metrics.refusals[str(_RATE_LIMITED),] += 1
+            message = f"Too many requests (rate_limit); try again in {seconds} s"
+            raise McpError(_RATE_LIMITED, message, status=_RATE_LIMITED)
+
+    def described_path(self, path: str) -> str | None:
+        """The endpoint whose RFC 9728 metadata a path asks for, under any proxy's prefix."""
+        if not path.startswith(METADATA_PATH):
+            return None
+        rest, mounted = path.removeprefix(METADATA_PATH), urlsplit(self._public_url or "").path
+        if f"{rest}/".startswith(f"{mounted}/"):
+            rest = rest.removeprefix(mounted)
+        return rest or "/mcp"
+
+    def metadata(self, request: BaseRequest, path: str) -> dict[str, Any] | None:
+        return self.callers.metadata(self._resource(request, path))
+
+    async def close(self) -> None:
+        await self.rates.close()
+        await self.callers.close()

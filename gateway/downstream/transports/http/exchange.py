@@ -1,0 +1,162 @@
+"""The response to one HTTP request. It becomes an event stream when there is more to say."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from aiohttp import hdrs
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import StreamResponse
+
+from gateway import clock
+from gateway.downstream.outlet import Outlet
+from gateway.downstream.transports.http.buffered_response import Whole
+from gateway.protocol import errors, framing
+from gateway.protocol.call import Call
+from gateway.protocol.caller import Caller
+from gateway.protocol.errors import McpError
+from gateway.protocol.headers import EVENTS, JSON
+
+if TYPE_CHECKING:
+    from gateway.downstream.transports.http.exchanges import Exchanges
+
+log = logging.getLogger(__name__)
+
+_JSON: dict[str, str] = {hdrs.CONTENT_TYPE: JSON}
+_EVENTS = {"Content-Type": EVENTS, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+@lru_cache(maxsize=64)
+def _accepted(accept: str) -> tuple[bool, bool]:
+    """Whether to send JSON, and whether an event stream will do. Who names neither gets JSON."""
+    accept = accept.lower()
+    anything = not accept or "*/*" in accept
+    events = anything or EVENTS in accept or "text/*" in accept
+    return anything or JSON in accept or "application/*" in accept or not events, events
+
+
+class Exchange(Outlet):
+    # Most exchanges need none of these, so they cost nothing until they are set.
+    headers: dict[str, str] | None = None
+    answering = False
+    """Whether it is known that a stream would be a valid response."""
+    aged = False
+    held = False
+    _closed = False
+    _expired = False
+    _response: StreamResponse | None = None
+    _queue: list[bytes] | None = None
+    _backlog = 0
+    _writing = False
+    """Seen from elsewhere, this is true only while the client is slow to read."""
+    _flusher: asyncio.Task[None] | None = None
+    _expiry: asyncio.TimerHandle | None = None
+
+    def __init__(self, request: BaseRequest, caller: Caller, owner: "Exchanges") -> None:
+        self.request = request
+        self.caller = caller
+        self._owner = owner
+
+    @property
+    def _takes_events(self) -> bool:
+        return _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[1]
+
+    def hold(self, call: Call) -> None:
+        if self.held:
+            return
+        if not self._takes_events:
+            raise McpError(errors.INVALID_REQUEST, f"This needs Accept: {EVENTS}", status=406)
+        self._owner.admit_stream()
+        self.call, self.held, self.aged = call, True, True
+        if self.caller.expires is not None:
+            left = self.caller.expires - clock.wall()
+            self._expiry = asyncio.get_running_loop().call_later(left, self._expire)
+
+    def _expire(self) -> None:
+        """End the stream in good order, since tokens run out all the time."""
+        self.write(framing.KEEP_ALIVE)
+        self._closed = self._expired = True
+
+    def begin(self) -> None:
+        self.write(framing.KEEP_ALIVE)
+
+    def send(self, message: bytes) -> bool:
+        return self.write(framing.event(message))
+
+    def write(self, chunk: bytes, counted: bool = True) -> bool:
+        if self._closed or (self._queue is None and not self._takes_events):
+            return False
+        limit = self._owner.config.limits.stream_backlog_bytes
+        if self._writing and self._backlog > limit:
+            log.warning("A client is over %d bytes behind (limits.stream_backlog_bytes)", limit)
+            self.abort()
+            return False
+        if self._queue is None:
+            self._queue = []
+        self._queue.append(chunk)
+        self._backlog += len(chunk) if counted else 0
+        if self._flusher is None:
+            self._flusher = self._owner.tasks.spawn(self._flush())
+        return True
+
+    async def put(self, message: bytes) -> None:
+        """Send an answer, which may be of any size, once the client has read what came before."""
+        while self._flusher:
+            await asyncio.wait([self._flusher])
+        self.write(framing.event(message), counted=False)
+
+    async def _flush(self) -> None:
+        try:
+            if self._response is None:
+                self._response = StreamResponse(headers={**_EVENTS, **(self.headers or {})})
+                await self._response.prepare(self.request)
+            while self._queue:
+                data, self._queue, self._backlog = b"".join(self._queue), [], 0
+                self._writing = True
+                await self._response.write(data)
+                self._writing = False
+            if self._expired and (transport := self.request.transport):
+                await self._response.write_eof()
+                transport.close()
+        except ConnectionError:
+            self._closed = True
+        finally:
+            self._flusher = None
+
+    def abort(self) -> None:
+        """Cut the connection, which cancels its handler."""
+        self._closed = True
+        if transport := self.request.transport:
+            transport.abort()
+
+    def whole(self, status: int, body: bytes | None) -> Whole | None:
+        """The response, unless it is or must be a stream."""
+        if self._queue is not None:
+            return None
+        headers = _JSON if body else {}
+        if body and status == 200 and not _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[0]:
+            headers, body = _EVENTS, framing.event(body)
+        return Whole(status, headers | self.headers if self.headers else headers, body or b"")
+
+    async def finish(self, body: bytes | None) -> StreamResponse:
+        """End the stream that the response has become."""
+        if body:
+            self.write(framing.event(body), counted=False)
+        self._closed = True
+        if self._flusher:
+            await asyncio.wait([self._flusher])
+        assert self._response is not None
+        with suppress(ConnectionError):
+            await self._response.write_eof()
+        return self._response
+
+    def release(self) -> None:
+        self._closed = True
+        if self._flusher:
+            self._flusher.cancel()
+        if self._expiry:
+            self._expiry.cancel()
+        if self.held:
+            self._owner.streams -= 1

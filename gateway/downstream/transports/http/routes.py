@@ -1,0 +1,190 @@
+"""Every HTTP request starts here: is it allowed, and which path does it want?"""
+
+import re
+from collections.abc import Callable
+from typing import Protocol
+from urllib.parse import unquote
+
+import orjson
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response, StreamResponse
+
+from gateway.auth.errors import DeniedError
+from gateway.config.errors import ConfigError
+from gateway.config.model import Config
+from gateway.downstream.adapters.base import as_mcp_error
+from gateway.downstream.front import Front
+from gateway.downstream.transports.http.admission import Admission
+from gateway.downstream.transports.http.body import read_body
+from gateway.downstream.transports.http.exchange import Exchange
+from gateway.downstream.transports.http.exchanges import Exchanges
+from gateway.downstream.transports.http.guard import Guard, preflight
+from gateway.downstream.transports.http.streamable import Streamable
+from gateway.downstream.transports.sse import Sse
+from gateway.protocol import errors, methods, wire
+from gateway.protocol.call import MERGED, Endpoint
+from gateway.protocol.caller import Caller
+from gateway.protocol.errors import McpError
+from gateway.protocol.headers import JSON
+from gateway.protocol.wire import Message
+
+_ENDPOINT = re.compile(r"(?:/servers/(.+))?/(mcp|sse)/?")
+_FREE = (methods.CANCELLED, methods.INITIALIZED)
+"""Like answers, these finish what has been counted already."""
+
+Page = Callable[[BaseRequest], Response]
+
+
+class Pages(Protocol):
+    """The operator's paths."""
+
+    def probe(self, path: str) -> Response | None: ...
+
+    def open(self, path: str) -> Response | None: ...
+
+    def guarded(self, path: str) -> tuple[Page, Callable[[Caller], bool]] | None: ...
+
+
+class HttpFront:
+    def __init__(self, config: Config, front: Front, pages: Pages) -> None:
+        self._config = config
+        self._front = front
+        self._pages = pages
+        self._guard = Guard(config)
+        self._admission = Admission(config, front.cluster, front.recorder.metrics)
+        self._streamable = Streamable(front)
+        self.sse = Sse(front, self._admission.identify)
+        self.exchanges = Exchanges(config)
+        self.closing = False
+        """Whether each response should end its connection."""
+
+    async def configure(self, config: Config) -> None:
+        self._config = self.exchanges.config = config
+        self._guard = Guard(config)
+        changed = await self._admission.configure(config, self.exchanges.open)
+        self._front.router.notices.tell_those(changed)
+
+    async def handle(self, request: BaseRequest) -> StreamResponse:
+        headers, path = request.headers, request.raw_path
+        cors = None
+        try:
+            found = None
+            if path != "/mcp":
+                path = request.rel_url.raw_path
+                if (probe := self._pages.probe(path)) is not None:
+                    return probe
+                found = _ENDPOINT.fullmatch(path)
+            host = headers.get("host", "")
+            self._guard.check_host(host)
+            if (origin := headers.get("origin")) is not None:
+                cors = self._guard.check_origin(origin, host)
+                if cors and request.method == "OPTIONS":
+                    wanted = headers.get("access-control-request-headers", "")
+                    return Response(status=204, headers=preflight(cors, wanted))
+            if found is None and path != "/mcp":
+                response = await self._page(request, path)
+                response.headers.update(cors or {})
+                return response
+            admission = self._admission
+            caller = admission.callers.recall(headers.get("authorization"))
+            caller = caller or await admission.verify(request)
+            endpoint = self._endpoint(request, found[1], caller) if found else MERGED
+        except (DeniedError, McpError) as error:
+            return self._refuse(error, cors)
+
+        exchange = Exchange(request, caller, self.exchanges)
+        if cors:
+            exchange.headers = cors
+        self.exchanges.open.add(exchange)
+        try:
+            status, body = await self._serve(exchange, endpoint, bool(found and found[2] == "sse"))
+            whole = exchange.whole(status, body)
+            answer = await exchange.finish(body) if whole is None else whole
+            if self.closing or status in (408, 413):
+                answer.force_close()
+            return answer
+        finally:
+            self.exchanges.open.remove(exchange)
+            exchange.release()
+
+    def _endpoint(self, request: BaseRequest, own: str | None, caller: Caller) -> Endpoint:
+        def resolved(name: str, status: int) -> str:
+            if found := self._front.router.resolve(name, caller):
+                return found
+            message = f"Unknown server: {errors.quoted(name)}"
+            raise McpError(errors.INVALID_REQUEST, message, status=status)
+
+        if own is not None:
+            return Endpoint(resolved(unquote(own), 404))
+        if "servers" not in request.query:
+            return MERGED
+        names = (
+            name.strip() for each in request.query.getall("servers") for name in each.split(",")
+        )
+        return Endpoint(None, frozenset(resolved(name, 400) for name in names if name))
+
+    async def _serve(
+        self, exchange: Exchange, endpoint: Endpoint, sse: bool
+    ) -> tuple[int, bytes | None]:
+        request, message, admission = exchange.request, None, self._admission
+        try:
+            if request.method != "POST":
+                admission.spend(exchange, 1)
+                if sse and request.method == "GET":
+                    return await self.sse.get(exchange, endpoint)
+                return await self._streamable.other(exchange, endpoint)
+            if sse and "sessionId" not in request.query:
+                text = "This is the HTTP+SSE endpoint: open it with GET, or POST to /mcp"
+                raise McpError(errors.INVALID_REQUEST, text, status=405)
+            body = await read_body(request, self._config)
+            message = self._front.read(body)
+            if isinstance(message, list):
+                admission.spend(exchange, len(message))
+            elif (
+                admission.rates.limited
+                and message.method is not None
+                and message.method not in _FREE
+            ):
+                admission.spend(exchange, 1)
+            if sse:
+                return await self.sse.post(exchange, message, body)
+            return await self._streamable.post(exchange, endpoint, message)
+        except (McpError, ConfigError) as problem:
+            error = as_mcp_error(problem)
+            asked = message if isinstance(message, Message) and message.method else Message()
+            method = asked.method if asked.method in methods.KNOWN else "other"
+            audit = self._front.recorder.audit
+            if audit.enabled:
+                audit.write(exchange.caller.name, method or "", "", "", str(error.code), 0)
+            return error.status or 500, self._front.refusal(error, asked.id)
+
+    async def _page(self, request: BaseRequest, path: str) -> Response:
+        if request.method in ("GET", "HEAD"):
+            described = self._admission.described_path(path)
+            if described and _ENDPOINT.fullmatch(described):
+                if metadata := self._admission.metadata(request, described):
+                    return Response(body=orjson.dumps(metadata), content_type=JSON)
+            elif guarded := self._pages.guarded(path):
+                page, admits = guarded
+                if not admits(await self._admission.verify(request)):
+                    raise DeniedError(403, "This needs a credential with `admin: true`")
+                return page(request)
+            elif (response := self._pages.open(path)) is not None:
+                return response
+        raise McpError(errors.INVALID_REQUEST, "Not found. The MCP endpoint is /mcp", status=404)
+
+    def _refuse(self, error: DeniedError | McpError, cors: dict[str, str] | None) -> Response:
+        headers = dict(cors or {})
+        if isinstance(error, DeniedError):
+            headers.update(error.headers)
+            error = McpError(errors.INVALID_REQUEST, error.message, status=error.status)
+            if self._front.recorder.audit.enabled:
+                self._front.recorder.audit.write("", "", "", "", f"http_{error.status}", 0)
+        status = error.status or 400
+        self._front.recorder.metrics.refusals[str(status),] += 1
+        body = wire.failure(None, error)
+        return Response(body=body, status=status, content_type=JSON, headers=headers)
+
+    async def close(self) -> None:
+        await self.exchanges.tasks.close()
+        await self._admission.close()

@@ -1,0 +1,87 @@
+"""The HTTP+SSE transport of 2024-11-05."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import orjson
+from msgspec import Raw
+
+from gateway.auth.errors import DeniedError
+from gateway.downstream.front import Front
+from gateway.downstream.transports.duplex import Duplex
+from gateway.downstream.transports.http.exchange import Exchange
+from gateway.protocol import errors, framing
+from gateway.protocol.call import Call, Endpoint
+from gateway.protocol.caller import Caller
+from gateway.protocol.errors import McpError
+from gateway.protocol.wire import Message
+from gateway.state import names
+from gateway.state.interface import Emit, ReplicaGoneError
+
+_TAKEN = b"1"
+
+Identify = Callable[[str | None, str], Awaitable[Caller]]
+
+
+class Sse:
+    def __init__(self, front: Front, identify: Identify) -> None:
+        self._front = front
+        self._identify = identify
+        self._streams: dict[str, tuple[Duplex, asyncio.Future[None]]] = {}
+        front.cluster.serve("sse", self._on_post)
+
+    @property
+    def busy(self) -> bool:
+        return any(duplex.busy for duplex, _ in self._streams.values())
+
+    async def get(self, exchange: Exchange, endpoint: Endpoint) -> tuple[int, None]:
+        origin = Call("", {}, exchange.caller, exchange.request.headers, endpoint)
+        exchange.hold(origin)
+        id = names.new_id(self._front.cluster.replica)
+        duplex = Duplex(self._front, origin, exchange, exchange.put)
+        ended = asyncio.get_running_loop().create_future()
+        self._streams[id] = duplex, ended
+        try:
+            # A reference that is only a query is right under any host name and path prefix.
+            exchange.write(framing.event(f"?sessionId={id}".encode(), b"endpoint"))
+            await ended
+        finally:
+            del self._streams[id]
+            await duplex.close()
+        return 200, None
+
+    async def post(
+        self, exchange: Exchange, message: Message | list[Raw], body: bytes
+    ) -> tuple[int, None]:
+        request, cluster = exchange.request, self._front.cluster
+        id = request.query["sessionId"]
+        if self._take(id, exchange.caller, message):
+            return 202, None
+        if replica := names.held_elsewhere(cluster, id):
+            head = orjson.dumps((id, request.headers.get("authorization")))
+            with suppress(ReplicaGoneError):
+                if await cluster.ask(replica, "sse", head + b"\n" + body) == _TAKEN:
+                    return 202, None
+        text = "Unknown or ended session; open a new stream"
+        raise McpError(errors.INVALID_REQUEST, text, status=404)
+
+    def _take(self, id: str, caller: Caller, message: Message | list[Raw]) -> bool:
+        duplex = self._streams[id][0] if id in self._streams else None
+        if duplex is None or duplex.origin.caller.name != caller.name:
+            return False
+        duplex.receive(message, caller)
+        return True
+
+    async def _on_post(self, payload: bytes, emit: Emit) -> bytes:
+        head, _, body = payload.partition(b"\n")
+        id, authorization = orjson.loads(head)
+        with suppress(DeniedError):
+            if self._take(id, await self._identify(authorization, ""), self._front.read(body)):
+                return _TAKEN
+        return b""
+
+    def end_streams(self) -> None:
+        for _, ended in self._streams.values():
+            if not ended.done():
+                ended.set_result(None)

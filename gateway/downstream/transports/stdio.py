@@ -1,0 +1,106 @@
+"""The gateway on standard input and output, for clients that only launch commands."""
+
+import asyncio
+import os
+import queue
+import sys
+import threading
+from contextlib import suppress
+
+from gateway import clock
+from gateway.downstream.front import Front
+from gateway.downstream.outlet import Outlet
+from gateway.downstream.transports.duplex import Duplex
+from gateway.protocol import errors, framing, methods, wire
+from gateway.protocol.call import Call
+from gateway.protocol.errors import McpError
+from gateway.tasks import wait_while
+
+_CHUNK = 1 << 16
+_POLL = 0.02
+
+
+class StdioFront(Outlet):
+    """Threads do the reading and writing, since that works for pipes, files and consoles alike."""
+
+    def __init__(self, front: Front) -> None:
+        self._front = front
+        self._loop = asyncio.get_running_loop()
+        self._duplex = Duplex(front, Call("", {}), self, self._put)
+        self._lines = framing.Lines(front.config.limits.request_bytes)
+        self._output: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._queued = self._written = 0
+        self._read_ahead = threading.Semaphore(4)
+        self.ended = asyncio.Event()
+        for work in (self._read, self._write):
+            threading.Thread(target=work, daemon=True).start()
+
+    def _read(self) -> None:
+        with suppress(RuntimeError):
+            with suppress(OSError):
+                while self._read_ahead.acquire() and (chunk := os.read(sys.stdin.fileno(), _CHUNK)):
+                    self._loop.call_soon_threadsafe(self._received, chunk)
+            self._loop.call_soon_threadsafe(self._received, b"\n")
+            self._loop.call_soon_threadsafe(self.ended.set)
+
+    def _write(self) -> None:
+        with suppress(OSError), open(sys.stdout.fileno(), "wb", closefd=False) as output:
+            while data := self._output.get():
+                output.write(data)
+                output.flush()
+                self._written += len(data)
+        self._written = sys.maxsize
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self.ended.set)
+
+    def _received(self, chunk: bytes) -> None:
+        self._read_ahead.release()
+        front = self._front
+        for line in self._lines.feed(chunk):
+            try:
+                if isinstance(line, framing.Overlong):
+                    limit = front.config.limits.request_bytes
+                    raise errors.request_too_large(limit)
+                if type(line) is bytes and line.strip():
+                    self._duplex.receive(front.read(line))
+            except McpError as error:
+                self.send(front.refusal(error))
+
+    @property
+    def _behind(self) -> bool:
+        return self._queued - self._written > self._front.config.limits.stream_backlog_bytes
+
+    def _enqueue(self, message: bytes) -> None:
+        data = framing.line(message)
+        self._queued += len(data)
+        self._output.put(data)
+
+    def send(self, message: bytes) -> bool:
+        """A client that is far behind misses progress and logs; there is no stream to reset."""
+        if self._behind and message.startswith(_EXPENDABLE):
+            return False
+        self._enqueue(message)
+        return True
+
+    def hold(self, call: Call) -> None:
+        """The connection is open anyway."""
+
+    async def _put(self, message: bytes) -> None:
+        while self._behind:
+            await asyncio.sleep(_POLL)
+        self._enqueue(message)
+
+    async def close(self, grace: float) -> None:
+        """Answer what was asked before the input ended, as a pipe from `echo` needs."""
+        until = clock.now() + grace
+        await wait_while(lambda: self._duplex.busy and not self._front.streams.asked, grace)
+        self._front.end_streams()
+        await asyncio.sleep(_POLL)
+        await self._duplex.close()
+        await wait_while(lambda: self._written < self._queued, until - clock.now())
+        self._output.put(b"")
+
+
+_EXPENDABLE = tuple(
+    wire.notification(method)[:-1] for method in (methods.PROGRESS, methods.LOG, methods.UPDATED)
+)

@@ -1,0 +1,168 @@
+"""Running other replicas' handlers, and running this one's for them."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+
+from gateway.replicas.redis.link import EVERYONE, Link
+from gateway.replicas.redis.mail import Kind, Letter, Mail
+from gateway.state.interface import Emit, Handler, ReplicaGoneError
+from gateway.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+TELL_SECONDS = 1
+PROBE_SECONDS = 0.25
+
+
+@dataclass
+class Call:
+    """One end of a call between this replica and `peer`."""
+
+    peer: str
+    letters: asyncio.Queue[Letter | None] = field(default_factory=asyncio.Queue)
+    """For the end that asks. None says that the connection was lost."""
+    work: asyncio.Task[None] | None = None
+    """For the end that answers."""
+
+
+class Calls:
+    def __init__(self, link: Link, mail: Mail, on_caught_up: Callable[[], None]) -> None:
+        self.handlers: dict[str, Handler] = {}
+        self.untold = False
+        """Whether the others may have missed something that this replica told."""
+        self._link = link
+        self._mail = mail
+        self._on_caught_up = on_caught_up
+        self._ids = (f"{link.replica}.{number}" for number in count())
+        self._open: dict[str, Call] = {}
+        self._strangers: set[str] = set()
+        self._tasks = Tasks()
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def ask(self, replica: str, topic: str, payload: bytes, on_event: Emit) -> bytes:
+        if replica == self._link.replica and topic in self.handlers:
+            return await self.handlers[topic](payload, on_event)
+        name, sent = next(self._ids), None
+        if self._link.answering and replica not in (self._link.replica, EVERYONE):
+            sent = self._mail.send(replica, Kind.ASK, name, topic=topic, body=payload)
+        if sent is None:
+            raise ReplicaGoneError(replica, delivered=False)
+        call = self._open[name] = Call(replica)
+        try:
+            if (receivers := await sent) == 0 or isinstance(receivers, Exception):
+                raise ReplicaGoneError(replica, delivered=isinstance(receivers, TimeoutError))
+            while (letter := await call.letters.get()) and letter.body is not None:
+                if letter.kind is Kind.ANSWER:
+                    return letter.body
+                on_event(letter.body)
+            refused = letter is not None and letter.kind is Kind.REFUSE
+            raise ReplicaGoneError(replica, delivered=not refused)
+        except BaseException:
+            self._mail.send(replica, Kind.DROP, name)
+            raise
+        finally:
+            del self._open[name]
+
+    async def tell(self, topic: str, payload: bytes) -> None:
+        name = next(self._ids)
+        sent = self._mail.send(EVERYONE, Kind.TELL, name, topic=topic, body=payload)
+        if sent is None or not self._link.answering:
+            self.untold = True
+            return
+        call = self._open[name] = Call(EVERYONE)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TELL_SECONDS):
+                    receivers = await sent
+                    for _ in range(receivers - 1 if isinstance(receivers, int) else 0):
+                        if await call.letters.get() is None:
+                            break
+        finally:
+            del self._open[name]
+            if sent.cancelled() or isinstance(sent.result(), Exception):
+                self.untold = True
+
+    def disconnected(self) -> None:
+        """End every call, since any of its messages may be lost."""
+        for call in self._open.values():
+            _pass_on(call, None)
+
+    async def watch(self) -> None:
+        """End the calls whose other end has died or forgotten them."""
+        earlier: set[str] = set()
+        while True:
+            await asyncio.sleep(PROBE_SECONDS)
+            lasting = defaultdict(list)
+            for name, call in self._open.items():
+                if name in earlier and call.peer != EVERYONE:
+                    lasting[call.peer].append(name)
+            earlier = set(self._open)
+            for peer, names in lasting.items():
+                sent = self._mail.send(peer, Kind.PROBE, *names)
+                if sent is not None and await sent == 0:
+                    # By way of Redis, so that it comes after any answer that the peer still sent.
+                    self._mail.send(self._link.replica, Kind.DROP, *names)
+
+    def read(self, letter: Letter) -> None:
+        mine = letter.sender == self._link.replica
+        match letter.kind:
+            case Kind.ASK | Kind.TELL if not mine:
+                self._begin(letter)
+            case Kind.CAUGHT_UP if not mine:
+                self._on_caught_up()
+            case Kind.PROBE:
+                if unknown := [name for name in letter.calls if name not in self._open]:
+                    self._mail.send(letter.sender, Kind.DROP, *unknown)
+            case Kind.EVENT | Kind.ANSWER | Kind.TOLD | Kind.REFUSE | Kind.DROP:
+                for name in letter.calls:
+                    if name in self._open:
+                        _pass_on(self._open[name], letter)
+
+    def _begin(self, letter: Letter) -> None:
+        handler = self.handlers.get(letter.topic)
+        if letter.body is None and not letter.parts and letter.sender not in self._strangers:
+            self._strangers.add(letter.sender)
+            log.warning(
+                "Replica %r seals with a secret that is neither `secret` nor in `previous_secrets`",
+                letter.sender,
+            )
+        if handler is None or letter.body is None:
+            self._mail.send(letter.sender, Kind.REFUSE, *letter.calls)
+        elif letter.kind is Kind.TELL:
+            self._tasks.spawn(self._hear(letter, handler, letter.body))
+        else:
+            name = letter.calls[0]
+            work = self._tasks.spawn(self._answer(letter.sender, name, handler, letter.body))
+            self._open[name] = Call(letter.sender, work=work)
+            work.add_done_callback(lambda _: self._finish(name, work))
+
+    async def _hear(self, letter: Letter, handler: Handler, payload: bytes) -> None:
+        try:
+            await handler(payload, lambda _event: None)
+        finally:
+            self._mail.send(letter.sender, Kind.TOLD, *letter.calls)
+
+    async def _answer(self, asker: str, name: str, handler: Handler, payload: bytes) -> None:
+        def emit(event: bytes) -> None:
+            self._mail.send(asker, Kind.EVENT, name, body=event)
+
+        self._mail.send(asker, Kind.ANSWER, name, body=await handler(payload, emit))
+
+    def _finish(self, name: str, work: asyncio.Task[None]) -> None:
+        call = self._open.pop(name)
+        if work.cancelled() or work.exception() is not None:
+            self._mail.send(call.peer, Kind.DROP, name)
+
+
+def _pass_on(call: Call, letter: Letter | None) -> None:
+    if call.work is None:
+        call.letters.put_nowait(letter)
+    else:
+        call.work.cancel()

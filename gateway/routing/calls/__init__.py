@@ -1,0 +1,1 @@
+"""Gets, calls, reads and completions."""

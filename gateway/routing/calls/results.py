@@ -1,0 +1,76 @@
+"""What an upstream's result or error needs before a client gets it."""
+
+from msgspec import Raw
+
+from gateway.protocol import content, errors, methods, wire
+from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause
+from gateway.protocol.methods import Kind
+from gateway.protocol.wire import Fields
+from gateway.routing.mount import Mount
+from gateway.routing.naming.view import View
+from gateway.telemetry.redact import redact
+
+_ABOUT_THE_HOP = (0, errors.METHOD_NOT_FOUND, errors.HEADER_MISMATCH, errors.UNSUPPORTED_VERSION)
+_NONE = Raw(b"[]")
+_ARRAY = ord("[")
+_MAY_NEED_WORK = frozenset({"uri", "resource", "annotations"})
+
+
+def checked(mount: Mount, kind: Kind, reply: Reply) -> Reply:
+    if isinstance(reply, InputRequired):
+        return reply
+    listed = reply.get(kind.content_key)
+    if listed is None and kind is methods.TOOLS:
+        reply[kind.content_key] = _NONE
+    elif listed is None or memoryview(listed)[0] != _ARRAY:
+        reason = f"sent a result without an array of {kind.content_key}"
+        raise mount.upstream.site.fault(Cause.UNUSABLE, reason)
+    elif kind is methods.PROMPTS and len(listed) < 100 and not wire.items(listed):
+        mount.upstream.site.around.metrics.empty_prompts[mount.name,] += 1
+    return reply
+
+
+def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call) -> None:
+    """Qualify the URIs and leave out null fields. Most results have neither, and stay bytes."""
+    members, blocks = content.unpacked(kind, result)
+    for block in blocks:
+        if not _MAY_NEED_WORK.isdisjoint(block) or wire.NULL in block.values():
+            _present(view, mount, block, call)
+            result[kind.content_key] = members
+
+
+def _present(view: View, mount: Mount, block: Fields, call: Call) -> None:
+    if wire.NULL in block.values():
+        for key in block.keys() - wire.without_nulls(block).keys():
+            del block[key]
+    if (uri := wire.text(block.get("uri"))) is not None:
+        block["uri"] = view.link(mount, uri, call)
+    for key in ("resource", "annotations"):
+        if key in block and (inner := wire.fields(block[key])) is not None:
+            _present(view, mount, inner, call)
+            block[key] = inner
+
+
+def with_app_links(tool: bytes, mount: Mount) -> bytes:
+    """The MCP Apps extension names a tool's page by a URI in `_meta`."""
+    entry = wire.fields(Raw(tool)) if b"resourceUri" in tool else None
+    meta = wire.fields(entry.get("_meta")) if entry else None
+    if entry is None or meta is None:
+        return tool
+    ui = wire.fields(meta.get("ui"))
+    for holder, key in ((meta, "ui/resourceUri"), (ui or {}, "resourceUri")):
+        if (uri := wire.text(holder.get(key))) is not None:
+            holder[key] = mount.expose(methods.RESOURCES, uri)
+    return wire.encode({**entry, "_meta": {**meta, "ui": ui} if ui else meta})
+
+
+def cleaned(error: McpError) -> McpError:
+    """An upstream's own error. It may quote the credential that the gateway sent."""
+    data = error.data
+    if data is not None:
+        written = wire.encode(data).decode()
+        data = data if redact(written) == written else None
+    code = errors.INTERNAL_ERROR if error.code in _ABOUT_THE_HOP else error.code
+    return McpError(code, redact(error.message), data, source="upstream")

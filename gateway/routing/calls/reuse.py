@@ -1,0 +1,90 @@
+"""Gets and reads, through the cache where their hints or the config allow it."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from msgspec import Raw
+
+from gateway import clock
+from gateway.cache.store import Cache, Entry, Shelf
+from gateway.protocol import methods, wire
+from gateway.protocol.call import Call, InputRequired, Reply, Result, as_result
+from gateway.protocol.methods import Kind
+from gateway.routing.calls import results
+from gateway.routing.mount import Mount
+
+
+async def send(cache: Cache, mount: Mount, kind: Kind, call: Call) -> Reply:
+    """The reply is the caller's own to change."""
+    upstream, shelf = mount.upstream, mount.shelves.get(call.method)
+    keep = not call.is_retry
+    if shelf and keep and (shelf.reusable or shelf.has_private or shelf.has_public):
+        return await _through_cache(cache, shelf, mount, kind, call)
+    generation = shelf.generation if shelf else 0
+    reply = results.checked(mount, kind, await upstream.call(call))
+    if shelf is None or isinstance(reply, InputRequired):
+        return reply
+    if "ttlMs" not in reply and kind is methods.PROMPTS:
+        return reply
+    entry = _entry(mount, kind, reply) if keep else Entry(reply, 0)
+    if entry.fresh_until:
+        cache.store(shelf, _item(call), upstream.private_scope(call), entry, generation)
+    return _hand_out(kind, entry)
+
+
+async def _through_cache(cache: Cache, shelf: Shelf, mount: Mount, kind: Kind, call: Call) -> Reply:
+    """For an upstream that has given a reusable answer, or has not yet given any."""
+    upstream = mount.upstream
+
+    async def load() -> Entry:
+        reply = results.checked(mount, kind, await upstream.call(call))
+        return Entry(reply, 0) if isinstance(reply, InputRequired) else _entry(mount, kind, reply)
+
+    call.upstream = mount.name
+    if upstream.pool.dialer.revision is None:
+        await upstream.locate(call)
+    item, scope = _item(call), upstream.private_scope(call)
+    found = cache.fresh(shelf, item, scope)
+    if found is None:
+        fetch: Callable[[], Awaitable[Entry]] = load
+        if mount.shared and upstream.stateless:
+            fetch = partial(mount.shared[call.method].through, item, load, _pack, _unpack)
+        began, waited = clock.now(), call.waited
+        found = await cache.fetch(shelf, item, scope, fetch)
+        call.waited = waited + clock.now() - began
+    return found.value if isinstance(found.value, InputRequired) else _hand_out(kind, found)
+
+
+def _item(call: Call) -> str:
+    return hashlib.sha256(wire.encode(call.params)).hexdigest()
+
+
+def _entry(mount: Mount, kind: Kind, result: Result) -> Entry:
+    server = mount.server
+    supplied = server.prompt_ttl if kind is methods.PROMPTS else server.cache_ttl
+    ttl = result["ttlMs"] / 1000 if "ttlMs" in result else supplied
+    public = result.get("cacheScope") == "public"
+    if not ttl:
+        return Entry(result, 0, public)
+    until = clock.now() + ttl
+    return Entry(result, len(wire.encode(result)), public, until, until)
+
+
+def _hand_out(kind: Kind, entry: Entry) -> Result:
+    result = dict(entry.value)
+    if kind is methods.RESOURCES or "ttlMs" in result:
+        result["ttlMs"] = max(0, int((entry.hinted_until - clock.now()) * 1000))
+        result["cacheScope"] = "public" if entry.public else "private"
+    return result
+
+
+def _pack(entry: Entry) -> bytes:
+    return wire.encode(entry.value)
+
+
+def _unpack(data: bytes, until: float) -> Entry:
+    result = as_result(wire.fields(Raw(data)) or {})
+    if "cacheScope" in result:
+        result["cacheScope"] = "public"
+    return Entry(result, len(data), True, until, until)

@@ -1,0 +1,1 @@
+"""What each backend lists, and the merged list."""

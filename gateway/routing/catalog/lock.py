@@ -1,0 +1,120 @@
+"""The lock file: the prompt and tool definitions that an operator has accepted."""
+
+import difflib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from gateway.config.errors import ConfigError
+from gateway.state.files import write_whole
+
+FORMAT_VERSION = 1
+KINDS = ("prompts", "tools")
+
+Definition = dict[str, Any]
+Entry = tuple[str, str, str]
+"""A server's key in the config, a kind, and the server's own name for the prompt or tool."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    accepted: Mapping[Entry, frozenset[str]] = field(default_factory=dict)
+    """Canonical texts: several for a name if its server suits it to the client's capabilities."""
+
+    @classmethod
+    def of(cls, definitions: Iterable[tuple[str, str, Definition]]) -> Self:
+        """Accept these definitions, each given after its server and kind."""
+        accepted: dict[Entry, frozenset[str]] = {}
+        for server, kind, definition in definitions:
+            entry = (server, kind, definition["name"])
+            accepted[entry] = accepted.get(entry, frozenset()) | {_canonical(definition)}
+        return cls(accepted)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            document = json.loads(path.read_bytes())
+            version = document["version"]
+            if version != FORMAT_VERSION:
+                raise ConfigError(
+                    f"{path}: the lock file has format version {version!r}, and this gateway "
+                    f"reads version {FORMAT_VERSION}. Upgrade the gateway."
+                )
+            lock = cls.of(
+                (server, kind, definition)
+                for server, kinds in document["servers"].items()
+                for kind, definitions in kinds.items()
+                for definition in definitions
+            )
+            if not all(kind in KINDS and isinstance(name, str) for _, kind, name in lock.accepted):
+                raise TypeError
+        except FileNotFoundError:
+            raise ConfigError(
+                f"{path}: the lock file does not exist. Write it with `prompt-gateway lock`."
+            ) from None
+        except OSError as error:
+            raise ConfigError(f"{path}: cannot read the lock file: {error.strerror}.") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
+            raise ConfigError(
+                f"{path}: the lock file is damaged{cause}. Restore it, or delete it and run "
+                "`prompt-gateway lock`."
+            ) from None
+        return lock
+
+    def write(self, path: Path) -> None:
+        """Replace the file in one step, since a running gateway may read it at any moment."""
+        servers: dict[str, dict[str, list[Definition]]] = {}
+        for (server, kind, _), texts in sorted(self.accepted.items()):
+            listed = servers.setdefault(server, {}).setdefault(kind, [])
+            listed.extend(json.loads(text) for text in sorted(texts))
+        lines = _lines({"version": FORMAT_VERSION, "servers": servers})
+        try:
+            write_whole(path.resolve(), "\n".join([*lines, ""]).encode(), mode=0o666)
+        except OSError as error:
+            raise ConfigError(f"{path}: cannot write the lock file: {error.strerror}.") from None
+
+    def difference(self, server: str, kind: str, name: str, definition: Definition) -> str | None:
+        """None if the definition is accepted, else a unified diff from the nearest that is."""
+        return self._difference((server, kind, name), _canonical(definition))
+
+    def differences(self, other: "Lock") -> dict[Entry, str]:
+        """A diff for each entry of `other` that this lock does not wholly accept."""
+        return {
+            entry: "\n".join(diffs)
+            for entry, texts in other.accepted.items()
+            if (
+                diffs := [diff for text in sorted(texts) if (diff := self._difference(entry, text))]
+            )
+        }
+
+    def _difference(self, entry: Entry, text: str) -> str | None:
+        accepted = self.accepted.get(entry, frozenset())
+        if text in accepted:
+            return None
+        offered = _lines(json.loads(text))
+        candidates = [_lines(json.loads(known)) for known in sorted(accepted)] or [[]]
+        diffs = (
+            "\n".join(difflib.unified_diff(locked, offered, "locked", "offered", lineterm=""))
+            for locked in candidates
+        )
+        return min(diffs, key=len)
+
+
+def _canonical(definition: Definition) -> str:
+    # Texts are compared, not values, because to Python `true` equals 1.
+    return json.dumps(definition, sort_keys=True, separators=(",", ":"), default=float)
+
+
+def _lines(value: Any) -> list[str]:
+    """JSON for a reviewer, who must see even the characters that hide or reorder text."""
+    return [
+        line if line.isprintable() else "".join(map(_visible, line))
+        for line in json.dumps(value, indent=2, ensure_ascii=False).split("\n")
+    ]
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else json.dumps(character)[1:-1]

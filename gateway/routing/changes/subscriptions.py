@@ -1,0 +1,75 @@
+"""Clients' subscriptions to resources, each placed with the resource's owner."""
+
+from collections.abc import Callable
+
+from gateway.protocol import errors, methods
+from gateway.protocol.call import Call, Endpoint
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Fault, UndeclaredError
+from gateway.protocol.wire import Fields
+from gateway.routing.calls import results
+from gateway.routing.changes.listener import Listener
+from gateway.routing.naming.view import View, unknown
+from gateway.upstream.adapters.connection import Watch
+
+
+class Subscriptions:
+    def __init__(self, view_for: Callable[[Endpoint], View]) -> None:
+        self._view_for = view_for
+        self.listeners: set[Listener] = set()
+        """Those that have a subscription."""
+
+    async def add(self, listener: Listener, uri: str, call: Call | None = None) -> None:
+        """`call` is the request that asks for it, if that is not the listener's own."""
+        call = call or listener.call
+        view, renewing = self._view_for(call.endpoint), uri in listener.watches
+        mount, own = await view.route(methods.RESOURCES, uri, call)
+        upstream, held = mount.upstream, listener.watches.get(uri)
+        # Finding the owner may take a list, which gives the client time to leave.
+        if listener.gone or (renewing and not held):
+            return
+
+        def deliver(params: Fields) -> None:
+            updated = params["uri"]
+            if mount.permits(listener.call.caller, methods.RESOURCES, updated):
+                exposed = updated if uri == own else view.expose(mount, methods.RESOURCES, updated)
+                listener.send(
+                    methods.UPDATED, {**params, "uri": uri if updated == own else exposed}
+                )
+
+        if held and held[0] is upstream and held[1].uri == own:
+            held[1].deliver = deliver
+            return
+        self.remove(listener, uri)
+        limit = upstream.site.around.config.limits.subscriptions
+        if len(listener.watches) >= limit:
+            raise errors.too_many_subscriptions(limit)
+        watch = Watch(own, call.derive(methods.SUBSCRIBE, {"uri": own}), deliver)
+        listener.watches[uri] = upstream, watch
+        self.listeners.add(listener)
+        try:
+            await upstream.watches.add(watch)
+        except BaseException as error:
+            self.remove(listener, uri)
+            if isinstance(error, UndeclaredError) and not view.own:
+                message = f"Upstream {mount.name!r} does not offer subscriptions"
+                raise errors.invalid_params(message) from None
+            if not isinstance(error, McpError) or isinstance(error, Fault | UndeclaredError):
+                raise
+            if error.code in (errors.INVALID_PARAMS, errors.RESOURCE_NOT_FOUND):
+                raise unknown(methods.RESOURCES, uri) from None
+            raise results.cleaned(error) from None
+
+    def remove(self, listener: Listener, uri: str) -> None:
+        if held := listener.watches.pop(uri, None):
+            held[0].watches.remove(held[1])
+        if not listener.watches:
+            self.listeners.discard(listener)
+
+    async def renew(self, listener: Listener, uri: str) -> None:
+        """After a reload, the URI may have another owner, or none that the caller may use."""
+        if uri in listener.watches:
+            try:
+                await self.add(listener, uri)
+            except McpError:
+                self.remove(listener, uri)

@@ -1,0 +1,1 @@
+"""Prefixes, and which backend a name or URI belongs to."""

@@ -1,0 +1,56 @@
+"""A stream on which an upstream announces changes, opened again whenever it breaks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from gateway import clock
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault
+from gateway.tasks import backoff
+
+if TYPE_CHECKING:
+    from gateway.upstream.adapters.connection import Connection
+
+Listen = Callable[[Callable[[], None]], Awaitable[None]]
+"""Opens the stream, calls back once it is open, and ends when it breaks."""
+
+_STEADY = 5
+"""A channel that lasted this many seconds was not flapping."""
+_ABSENT = (200, 202, 204, 406, 415, 501)
+"""Statuses with which a server says that it has no stream to offer."""
+
+
+async def keep_open(
+    connection: "Connection", listen: Listen, switched: Callable[[bool], None]
+) -> None:
+    """Ends only if the server refuses: such a channel is absent, not broken."""
+    attempt, ever_open = 0, False
+
+    def opened() -> None:
+        nonlocal ever_open
+        ever_open = True
+        switched(True)
+
+    while True:
+        began, pause = clock.now(), 0.0
+        try:
+            await listen(opened)
+        except Fault as fault:
+            pause = fault.retry_after
+            if fault.cause is Cause.REFUSED and ever_open:
+                connection.lose(fault)
+            elif fault.cause is Cause.UNREACHABLE and connection.keeper:
+                connection.keeper.unreachable(fault)
+            absent = fault.cause is Cause.DENIED or fault.http_status in _ABSENT
+            if fault.cause is Cause.REFUSED or (absent and not ever_open):
+                switched(False)
+                return
+        except McpError:
+            if not ever_open:
+                switched(False)
+                return
+        switched(False)
+        attempt = 0 if clock.now() - began > _STEADY else attempt + 1
+        longest = connection.site.around.config.timeouts.retry_max
+        await asyncio.sleep(max(pause, backoff(attempt, longest)))

@@ -1,0 +1,267 @@
+"""One connection to an upstream whose era is known: what the two eras' adapters share."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Protocol
+
+from gateway import clock
+from gateway.protocol import methods, revisions, wire
+from gateway.protocol.call import Call, Reply, Result, wants_log
+from gateway.protocol.capabilities import Offer
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.methods import Kind
+from gateway.protocol.wire import Fields, Message
+from gateway.tasks import Tasks
+from gateway.upstream.adapters.channel import Listen, keep_open
+from gateway.upstream.site import Key, Site
+from gateway.upstream.transports.base import Transport
+
+log = logging.getLogger(__name__)
+
+_CHANNEL_WAIT = 0.25
+"""How long opening waits for the notice channel, so that the first list can rely on it."""
+_AFTERLIFE = 10
+"""How long a cancelled call may still be the source of a message."""
+
+
+@dataclass(eq=False, slots=True)
+class Watch:
+    """One client's subscription to one resource."""
+
+    uri: str
+    call: Call
+    deliver: Callable[[Fields], None]
+    end: Callable[[], object] | None = None
+    """Set while some connection or replica holds the subscription."""
+
+    def may_have_missed(self) -> None:
+        """Nobody was listening for a while, so the client should read the resource again."""
+        self.deliver({"uri": self.uri})
+
+
+class Keeper(Protocol):
+    def changed(self, connection: "Connection", kinds: Iterable[Kind], sure: bool) -> None: ...
+
+    def lost(self, connection: "Connection", fault: Fault) -> None: ...
+
+    def unreachable(self, fault: Fault) -> None: ...
+
+
+def _advances(call: Call, id: int, progress: object) -> bool:
+    """A request that is sent again counts from its start, but a client's progress must increase."""
+    if isinstance(progress, int | Decimal):
+        if call.progress and call.progress[0] != id and progress <= call.progress[1]:
+            return False
+        call.progress = id, progress
+    return True
+
+
+class Connection(ABC):
+    stateless: bool
+    offer: Offer
+    for_all: bool
+    """Whether it can hold nobody's state, or was configured to serve all callers."""
+
+    def __init__(self, site: Site, transport: Transport) -> None:
+        self.site = site
+        self.transport = transport
+        self.key = Key()
+        self.keeper: Keeper | None = None
+        """Set while the connection is in a pool."""
+        self.used_at = self.opened_at = self.needed_at = clock.now()
+        """The last is when it was last seen to have a subscription or an owner's stream."""
+        self.used = False
+        self.watches: dict[str, set[Watch]] = {}
+        self.waiting: dict[int, Call] = {}
+        self._cancelled: dict[tuple[str, str], float] = {}
+        self._bare_meta = wire.NULL
+        self._quiet: asyncio.Event | None = None
+        self._heard: frozenset[str] = frozenset()
+        self._tasks = Tasks(McpError)
+        self._attach()
+
+    def _attach(self) -> None:
+        self.transport.on_message = self._unrelated
+        self.transport.on_lost = self.lose
+
+    @abstractmethod
+    async def call(self, call: Call) -> Reply: ...
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Raise a Fault unless the server answers."""
+
+    @abstractmethod
+    async def subscribe(self, uri: str) -> None:
+        """Make the server announce a URI that is now in `watches`."""
+
+    @abstractmethod
+    async def unsubscribe(self, uri: str) -> None: ...
+
+    @property
+    def occupied(self) -> bool:
+        """Whether the server may be at work on a call."""
+        return bool(self._senders())
+
+    def hears(self, kind: Kind) -> bool:
+        return kind.capability in self._heard
+
+    def _announced(self) -> frozenset[str]:
+        return frozenset(
+            k.capability for k in methods.KINDS if self.offer.has(k.capability, "listChanged")
+        )
+
+    def lose(self, fault: Fault) -> None:
+        if self.keeper:
+            self.keeper.lost(self, fault)
+
+    def forget(self, id: int) -> None:
+        self.used_at = clock.now()
+        del self.waiting[id]
+        if self._quiet and not self.waiting:
+            self._quiet.set()
+            self._quiet = None
+
+    async def drained(self) -> None:
+        if self.waiting:
+            self._quiet = self._quiet or asyncio.Event()
+            await self._quiet.wait()
+
+    def unwatch(self, watch: Watch) -> None:
+        watches = self.watches.get(watch.uri, set())
+        watches.discard(watch)
+        if not watches and self.watches.pop(watch.uri, None) is not None and self.keeper:
+            self._tasks.spawn(self.unsubscribe(watch.uri))
+
+    async def close(self) -> None:
+        try:
+            await self._tasks.close()
+        finally:
+            await self.transport.close()
+
+    def _request_meta(self, id: int, call: Call, meta: Fields) -> Fields:
+        if call.meta:
+            meta.update(call.meta)
+        if call.trace:
+            meta.update(call.trace)
+        if call.progress_token is not None:
+            meta["progressToken"] = id
+        return meta
+
+    def _result(self, message: Message) -> Result:
+        if message.error is not None:
+            raise wire.error_of(message.error)
+        result: Result | None = message.result
+        if result is None:
+            raise self.site.fault(Cause.UNUSABLE, "answered with neither a result nor an error")
+        if wire.NULL in result.values():
+            # A tool's structured result may be null, but no other field may.
+            kept = self.stateless and "structuredContent" in result
+            result = {
+                key: raw
+                for key, raw in result.items()
+                if raw != wire.NULL or (kept and key == "structuredContent")
+            }
+        # Most often it is only the server's name, the same each time.
+        if "_meta" in result and (sent := result.pop("_meta")) != self._bare_meta:
+            meta = wire.fields(sent) or {}
+            if meta := {key: raw for key, raw in meta.items() if key not in revisions.HOP_KEYS}:
+                result["_meta"] = meta
+            else:
+                self._bare_meta = sent.copy()
+        return result
+
+    def _cancel(self, id: int, call: Call) -> None:
+        now = clock.now()
+        self._cancelled = {who: until for who, until in self._cancelled.items() if until > now}
+        self._cancelled[call.caller.name, call.session] = now + _AFTERLIFE
+        self._send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
+
+    def _send_soon(self, body: bytes) -> None:
+        async def send() -> None:
+            try:
+                await asyncio.wait_for(self.transport.send(body), self._patience)
+            except TimeoutError:
+                log.debug("A notification timed out", extra=self.site.log_extra)
+
+        self.site.chores.spawn(send())
+
+    @property
+    def _patience(self) -> float:
+        return self.site.around.config.timeouts.connect
+
+    def _senders(self) -> set[tuple[str, str]]:
+        """The callers and sessions whose calls a message without an id could belong to."""
+        now = clock.now()
+        recent = {who for who, until in self._cancelled.items() if until > now}
+        return recent | {(call.caller.name, call.session) for call in self._uses()}
+
+    def _uses(self) -> list[Call]:
+        return [call for call in self.waiting.values() if call.method not in methods.LISTS]
+
+    def _related(self, id: int, message: Message) -> None:
+        call, params = self.waiting.get(id), message.params or {}
+        if call is None:
+            return
+        if message.method == methods.PROGRESS:
+            if call.progress_token is not None:
+                call.deadline = clock.now() + self.site.server.call_timeout
+                if not _advances(call, id, wire.value(params.get("progress"))):
+                    return
+                progress = {**wire.without_nulls(params), "progressToken": call.progress_token}
+                call.notify(methods.PROGRESS, progress)
+        elif message.method == methods.LOG:
+            self._log_to(call, params)
+        else:
+            self._unrelated(message)
+
+    def _log_to(self, call: Call, params: Fields) -> None:
+        if wants_log(call.log_level, wire.text(params.get("level"))):
+            call.notify(methods.LOG, {"data": None, **wire.without_nulls(params)})
+
+    def _unrelated(self, message: Message) -> None:
+        params = message.params or {}
+        if kinds := methods.NOTICES.get(message.method or ""):
+            self.site.around.metrics.notices[self.site.name,] += 1
+            if self.keeper:
+                self.keeper.changed(self, kinds, True)
+        elif message.method == methods.UPDATED:
+            self._updated(wire.without_nulls(params))
+        elif message.method == methods.LOG and len(self._senders()) == 1 and self._uses():
+            self._log_to(self._uses()[-1], params)
+
+    def _updated(self, params: Fields) -> None:
+        self.site.around.audience.updated(self.site.name)
+        uri = wire.text(params.get("uri"))
+        if uri is None:
+            return
+        # An update may name a part of the resource that was subscribed to.
+        wholes = (
+            uri[:end] for at, c in enumerate(uri[:2000]) if c in "/#?" for end in (at, at + 1)
+        )
+        for watch in {w for whole in (uri, *wholes) for w in self.watches.get(whole, ())}:
+            watch.deliver({**params, "uri": uri})
+
+    async def _open_channel(self, listen: Listen) -> None:
+        """Keep the channel for list changes open from now on."""
+        tried = asyncio.Event()
+
+        def switched(is_open: bool) -> None:
+            tried.set()
+            was, self._heard = self._heard, self._announced() if is_open else frozenset()
+            if was != self._heard and self.keeper:
+                # A notice may have been missed on either side of this moment.
+                missed = was | self._heard
+                kinds = [kind for kind in methods.KINDS if kind.capability in missed]
+                self.keeper.changed(self, kinds, False)
+
+        self._tasks.spawn(keep_open(self, listen, switched))
+        try:
+            await asyncio.wait_for(tried.wait(), _CHANNEL_WAIT)
+        except TimeoutError:
+            log.debug("The notice channel is slow to open", extra=self.site.log_extra)

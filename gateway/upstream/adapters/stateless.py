@@ -1,0 +1,260 @@
+"""The adapter for stateless upstreams. The core speaks their form, so it adds little."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+
+from msgspec import Raw
+
+from gateway import clock
+from gateway.protocol import capabilities, errors, headers, methods, revisions, wire
+from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol.capabilities import Offer
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault, UndeclaredError
+from gateway.protocol.wire import Fields, Message
+from gateway.upstream.adapters.channel import keep_open
+from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.site import Site
+from gateway.upstream.transports.base import Sink, Transport, discard, next_id
+
+_IDENTITY = Raw(wire.encode(revisions.IDENTITY))
+_VERSION = Raw(wire.encode(revisions.STATELESS))
+_COMPLETE = Raw(b'"complete"')
+_OFFER_LASTS = 30
+_LONGEST_TTL = 2**53 - 1
+_ANSWERS = (
+    *(errors.METHOD_NOT_FOUND, errors.INVALID_PARAMS),
+    *(errors.HEADER_MISMATCH, errors.MISSING_CAPABILITY),
+)
+"""Errors that come with a 4xx status and are a stateless server's answer all the same."""
+_OTHER_ERA = (errors.INVALID_REQUEST, -32000, -32001, errors.UNSUPPORTED_VERSION)
+
+
+def _meta(declared: capabilities.Capabilities) -> Fields:
+    return {
+        revisions.VERSION: _VERSION,
+        revisions.CLIENT_INFO: _IDENTITY,
+        revisions.CLIENT_CAPABILITIES: declared.raw,
+    }
+
+
+async def own_request(
+    transport: Transport, id: int, method: str, params: Fields, sink: Sink = discard
+) -> Message:
+    """A request that the gateway makes for itself."""
+    body = wire.request(id, method, {"_meta": _meta(capabilities.NONE), **params})
+    sent = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
+    try:
+        return await transport.request(id, body, sent, sink)
+    except Fault as fault:
+        return _answer_in(fault, id)
+
+
+def _answer_in(fault: Fault, id: int) -> Message:
+    reply = fault.reply
+    if fault.cause is Cause.REFUSED and reply and reply.error:
+        code = wire.error_of(reply.error).code
+        if code in _ANSWERS or (reply.id == id and code not in _OTHER_ERA):
+            return reply
+    raise fault
+
+
+class Stateless(Connection):
+    stateless = True
+    for_all = True
+
+    def __init__(self, site: Site, transport: Transport, discovered: Fields | None) -> None:
+        super().__init__(site, transport)
+        transport.stateless = True
+        self._learn(discovered)
+        self._following: asyncio.Task[None] | None = None
+        self._followed: frozenset[str] = frozenset()
+        self._agreed: set[str | None] = set()
+        self._refollowing = asyncio.Lock()
+
+    def _learn(self, discovered: Fields | None) -> None:
+        """A server that does not tell its capabilities is sent everything."""
+        self.offer = Offer.read(
+            revisions.STATELESS, discovered or {"capabilities": capabilities.ROUTED}
+        )
+        self._offered_at = clock.now()
+
+    async def start(self) -> None:
+        # While the era was open, a handshake may have been tried on the same transport.
+        self._attach()
+        wanted = {k.filter: True for k in methods.KINDS if k.capability in self._announced()}
+        if wanted:
+            await self._open_channel(partial(self._listen, wanted))
+
+    async def check(self) -> None:
+        message = await own_request(self.transport, next_id(), methods.DISCOVER, {})
+        if message.result is not None:
+            before = self.offer.capabilities
+            self._learn(message.result)
+            if self.offer.capabilities != before:
+                raise self.site.fault(Cause.REFUSED, "has other capabilities than before")
+
+    async def call(self, call: Call) -> Reply:
+        method = call.method
+        if methods.CAPABILITY[method] not in self.offer.capabilities:
+            # Nothing tells a client that a stateless server was upgraded.
+            if clock.now() - self._offered_at > _OFFER_LASTS:
+                self._offered_at = clock.now()
+                await self.check()
+            raise UndeclaredError(method)
+        id = next_id()
+        meta = self._request_meta(id, call, _meta(call.capabilities))
+        if call.log_level:
+            meta[revisions.LOG_LEVEL] = call.log_level
+        params = {"_meta": meta, **call.params}
+        if call.refusals:
+            raise next(iter(call.refusals.values()))
+        if call.responses is not None:
+            params["inputResponses"] = call.responses
+        if call.state is not None:
+            params["requestState"] = call.state
+        sent = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
+        if kind := methods.USES.get(method):
+            sent[headers.NAME] = headers.encode(params[kind.name_field])
+        if call.param_headers:
+            sent.update(call.param_headers)
+        if call.trace:
+            sent.update(call.trace)
+        self.waiting[id] = call
+        try:
+            body = wire.request(id, method, params)
+            message = await self.transport.request(id, body, sent, partial(self._related, id))
+        except Fault as fault:
+            message = await self._answer_unless_replaced(fault, id)
+        except asyncio.CancelledError:
+            if self.transport.multiplexed:
+                self._cancel(id, call)
+            raise
+        finally:
+            self.forget(id)
+        result = self._result(message)
+        result_type = result.pop("resultType", _COMPLETE)
+        if result_type != _COMPLETE and wire.text(result_type) != "complete":
+            return self._questions(call, wire.text(result_type), result)
+        if "ttlMs" in result:
+            ttl = wire.value(result["ttlMs"])
+            number = type(ttl) in (int, Decimal)
+            result["ttlMs"] = int(min(max(ttl, 0), _LONGEST_TTL)) if number else 0
+        if "cacheScope" in result:
+            public = wire.text(result["cacheScope"]) == "public"
+            result["cacheScope"] = "public" if public else "private"
+        return result
+
+    async def _answer_unless_replaced(self, fault: Fault, id: int) -> Message:
+        """A 4xx may refuse the era or only this request, which may have run. Discovery tells."""
+        with suppress(Fault):
+            return _answer_in(fault, id)
+        if fault.cause is not Cause.REFUSED or not fault.http_status:
+            raise fault
+        told = (await own_request(self.transport, next_id(), methods.DISCOVER, {})).result or {}
+        if revisions.STATELESS not in map(
+            wire.text, wire.items(told.get("supportedVersions")) or ()
+        ):
+            raise fault
+        if fault.reply is None:
+            raise self.site.fault(Cause.FAILED, fault.reason)
+        return fault.reply
+
+    def _questions(self, call: Call, result_type: str | None, result: Result) -> InputRequired:
+        if result_type != "input_required" or call.method not in methods.USES:
+            raise self.site.fault(Cause.UNUSABLE, "sent a resultType that this method cannot have")
+        state, requests = wire.text(result.pop("requestState", None)), {}
+        for key, raw in (wire.fields(result.pop("inputRequests", None)) or {}).items():
+            request = wire.fields(raw) or {}
+            method = wire.text(request.get("method")) or ""
+            if not capabilities.is_question(method):
+                raise self.site.fault(Cause.UNUSABLE, "asked something that is no known question")
+            requests[key] = method, wire.without_nulls(wire.fields(request.get("params")) or {})
+        if state is None and not requests:
+            raise self.site.fault(Cause.UNUSABLE, "requires input, but asked nothing")
+        result.pop("ttlMs", None)
+        result.pop("cacheScope", None)
+        return InputRequired(requests, state, extra=result)
+
+    async def _listen(self, wanted: Fields, opened: Callable[[], None]) -> None:
+        id, transport = next_id(), self.transport
+
+        def sink(message: Message) -> None:
+            if message.method == methods.ACKNOWLEDGED:
+                if "resourceSubscriptions" in wanted:
+                    agreed = wire.fields((message.params or {}).get("notifications")) or {}
+                    uris = wire.items(agreed.get("resourceSubscriptions")) or ()
+                    self._agreed = set(map(wire.text, uris))
+                opened()
+            elif message.method == methods.CANCELLED:
+                request.cancel()
+            elif message.method != methods.LOG:
+                self._unrelated(message)
+
+        params = {"notifications": wanted}
+        request = self._tasks.spawn(own_request(transport, id, methods.LISTEN, params, sink))
+        try:
+            await asyncio.wait([request])
+        finally:
+            if request.cancel() and transport.multiplexed and self.keeper:
+                self._send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
+        if not request.cancelled():
+            self._result(request.result())
+
+    async def subscribe(self, uri: str) -> None:
+        await self._refollow()
+        if uri in self.watches and uri not in self._agreed:
+            raise McpError(errors.INVALID_PARAMS, "No such resource", source="upstream")
+
+    async def unsubscribe(self, uri: str) -> None:
+        await self._refollow()
+
+    async def _refollow(self) -> None:
+        """One stream follows all URIs. Its successor is open before it closes."""
+        async with self._refollowing:
+            wanted = frozenset(self.watches)
+            if wanted == self._followed:
+                return
+            successor = await self._follow(wanted) if wanted else None
+            if self._following:
+                self._following.cancel()
+            self._following, self._followed = successor, wanted
+
+    async def _follow(self, uris: frozenset[str]) -> asyncio.Task[None]:
+        first: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+
+        def switched(is_open: bool) -> None:
+            if first.done():
+                self.site.around.audience.updated(self.site.name)
+                for watch in [w for uri in uris if is_open for w in self.watches.get(uri, ())]:
+                    watch.may_have_missed()
+            else:
+                first.set_result(is_open)
+
+        listen = partial(self._listen, {"resourceSubscriptions": sorted(uris)})
+        task = self._tasks.spawn(keep_open(self, listen, switched))
+        # The connection may close, and cancel the task, before the stream has been tried.
+        task.add_done_callback(lambda _: None if first.done() else first.set_result(False))
+        try:
+            if await asyncio.wait_for(first, self._patience):
+                return task
+            if task.cancelled() or not task.done():
+                raise self.site.fault(Cause.BROKEN, "broke the connection for a subscription")
+            raise McpError(
+                errors.INTERNAL_ERROR,
+                f"Upstream {self.site.name!r} did not accept the subscription",
+                source="upstream",
+            )
+        except BaseException as error:
+            task.cancel()
+            if isinstance(error, TimeoutError):
+                raise self.site.fault(Cause.TIMEOUT, "did not answer a subscription") from None
+            raise
+
+    def _updated(self, params: Fields) -> None:
+        meta = wire.fields(params.pop("_meta", None)) or {}
+        meta.pop(revisions.SUBSCRIPTION_ID, None)
+        super()._updated({**params, "_meta": meta} if meta else params)

@@ -1,0 +1,209 @@
+"""Opening a connection: which transport and which era does this server speak?"""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from gateway.protocol import errors, methods, revisions, wire
+from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.headers import SESSION
+from gateway.protocol.wire import Message
+from gateway.tasks import Tasks
+from gateway.telemetry.redact import excerpt
+from gateway.upstream.adapters.handshake import Session
+from gateway.upstream.adapters.stateless import Stateless, own_request
+from gateway.upstream.site import Forwarded, Site
+from gateway.upstream.transports.base import Transport, next_id
+from gateway.upstream.transports.remote import Remote
+from gateway.upstream.transports.sse import Sse
+from gateway.upstream.transports.stdio import Stdio
+from gateway.upstream.transports.streamable import Streamable
+
+Opened = Stateless | Session
+Declare = Callable[[], Capabilities]
+"""Asked as late as possible, since a first client may arrive while a server is starting."""
+T = TypeVar("T", bound=Transport)
+
+
+class Dialer:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.remote = Remote(site, site.server.url) if site.server.url else None
+        self.transport: str = "stdio" if self.remote is None else site.server.transport
+        """Remembered, as is the revision."""
+        self.revision: str | None = None
+
+    async def open(self, declare: Declare, forwarded: Forwarded) -> Opened:
+        site = self.site
+        timeouts = site.around.config.timeouts
+        setting = "connect" if self.remote else "launch"
+        patience = getattr(timeouts, setting)
+        try:
+            async with asyncio.timeout(patience):
+                try:
+                    opened = await _Attempt(self, declare, forwarded).run(self.revision)
+                except McpError as error:
+                    if self.revision is None or not _wrong_way(error):
+                        raise
+                    opened = await _Attempt(self, declare, forwarded).run(None)
+        except TimeoutError:
+            reason = f"did not answer within {patience:g} s (timeouts.{setting})"
+            raise site.fault(Cause.TIMEOUT, reason) from None
+        except Fault:
+            raise
+        except McpError as error:
+            reason = f"refused to connect: {excerpt(error.message, 200)} ({error.code})"
+            refusal = site.fault(Cause.FAILED, reason)
+            refusal.about_caller = bool(forwarded)
+            raise refusal from None
+        self.transport, self.revision = opened.transport.name, opened.offer.revision
+        return opened
+
+    async def close(self) -> None:
+        if self.remote:
+            await self.remote.close()
+
+
+def _wrong_way(error: McpError) -> bool:
+    return not isinstance(error, Fault) or error.cause in (Cause.REFUSED, Cause.UNUSABLE)
+
+
+def _code(fault: Fault) -> int | None:
+    return wire.error_of(fault.reply.error).code if fault.reply and fault.reply.error else None
+
+
+class _Attempt:
+    """Owns the transports that it tries, and closes all but the one that works."""
+
+    def __init__(self, dialer: Dialer, declare: Declare, forwarded: Forwarded) -> None:
+        self._dialer = dialer
+        self._site = dialer.site
+        self._declare = declare
+        self._forwarded = forwarded
+        self._tried: list[Transport] = []
+
+    async def run(self, remembered: str | None) -> Opened:
+        server, remote = self._site.server, self._dialer.remote
+        known = remembered if server.protocol == "auto" else server.protocol
+        handshake = known in revisions.HANDSHAKE
+        try:
+            if remote is None:
+                opened = await self._stdio(handshake)
+            elif server.transport == "sse" or (remembered and self._dialer.transport == "sse"):
+                opened = await self._sse(remote)
+            else:
+                opened = await self._http(remote, handshake)
+            try:
+                await opened.start()
+            except BaseException:
+                await opened.close()
+                raise
+            self._tried.remove(opened.transport)
+            return opened
+        finally:
+            for transport in self._tried:
+                self._site.chores.spawn(transport.close())
+
+    def _try(self, transport: T) -> T:
+        self._tried.append(transport)
+        return transport
+
+    async def _initialize(self, transport: Transport) -> Session:
+        session = Session(self._site, transport, self._declare())
+        wanted = self._site.server.protocol
+        await session.initialize(
+            wanted if wanted in revisions.HANDSHAKE else revisions.HANDSHAKE[0]
+        )
+        return session
+
+    async def _discover(self, transport: Transport, again: bool = True) -> Stateless | None:
+        """None means that the server speaks a handshake revision."""
+        forced = self._site.server.protocol == revisions.STATELESS
+        try:
+            message = await own_request(transport, next_id(), methods.DISCOVER, {})
+        except Fault as fault:
+            neither = fault.http_status == 408 or fault.http_status >= 500
+            if neither or fault.cause in (Cause.UNREACHABLE, Cause.DENIED, Cause.BUSY):
+                raise
+            if transport.multiplexed or (forced and fault.reply is None):
+                raise
+            message = fault.reply or Message()
+        error = wire.error_of(message.error) if message.error is not None else None
+        told = (wire.fields(error.data) if error else message.result) or {}
+        offered = wire.value(told.get("supported" if error else "supportedVersions"))
+        offered = offered if isinstance(offered, list) else []
+        if offered and revisions.STATELESS not in offered:
+            if not forced and any(revision in offered for revision in revisions.HANDSHAKE):
+                return None
+            named = excerpt(", ".join(map(str, offered)), 100)
+            raise self._site.fault(Cause.FAILED, f"speaks only the revisions {named}")
+        if error and error.code == errors.UNSUPPORTED_VERSION and offered and again:
+            return await self._discover(transport, again=False)
+        # Some handshake servers answer any method with an empty result, or with their greeting.
+        discovered = offered or ("capabilities" in told and "protocolVersion" not in told)
+        if forced or (error.code in errors.STATELESS_CODES if error else discovered):
+            return Stateless(self._site, transport, message.result)
+        return None
+
+    async def _http(self, remote: Remote, handshake: bool) -> Opened:
+        if not handshake:
+            # Some handshake servers open a session even for this, which closing then ends.
+            probe = self._try(Streamable(remote, self._forwarded))
+            if stateless := await self._discover(probe):
+                probe.opening = False
+                probe.headers.pop(SESSION, None)
+                return stateless
+        try:
+            return await self._initialize(self._try(Streamable(remote, self._forwarded)))
+        except Fault as fault:
+            old = fault.cause is Cause.REFUSED and _code(fault) not in errors.STATELESS_CODES
+            if not old or self._site.server.transport == "http":
+                raise
+            try:
+                return await self._sse(remote)
+            except Fault as second:
+                raise (fault if second.cause is Cause.REFUSED else second) from None
+
+    async def _sse(self, remote: Remote) -> Session:
+        transport = self._try(Sse(remote, self._forwarded))
+        await transport.start()
+        return await self._initialize(transport)
+
+    async def _stdio(self, handshake: bool) -> Opened:
+        process = self._try(Stdio(self._site))
+        await process.start()
+        if handshake:
+            return await self._initialize(process)
+        try:
+            process.noise.probing = self._site.server.protocol == "auto"
+            opened = await self._probe(process)
+            process.noise.probing = False
+            return opened
+        except Fault as fault:
+            forced = self._site.server.protocol != "auto"
+            if forced or fault.cause not in (Cause.BROKEN, Cause.REFUSED):
+                raise
+        # Some servers die of a method that they do not know.
+        await process.close()
+        return await self._stdio(handshake=True)
+
+    async def _probe(self, process: Stdio) -> Opened:
+        tasks = Tasks(McpError)
+        try:
+            discovery = tasks.spawn(self._discover(process))
+            forced = self._site.server.protocol != "auto"
+            silence = None if forced else self._site.around.config.timeouts.probe_silence
+            await asyncio.wait([discovery], timeout=silence)
+            if discovery.done():
+                return discovery.result() or await self._initialize(process)
+            greeting = tasks.spawn(self._initialize(process))
+            await asyncio.wait([discovery, greeting], return_when=asyncio.FIRST_COMPLETED)
+            if not discovery.done() and (error := greeting.exception()):
+                # A stateless server refuses the greeting, and may answer the two in any order.
+                stateless = isinstance(error, McpError) and error.code in errors.STATELESS_CODES
+                await asyncio.wait([discovery], timeout=None if stateless else silence)
+            return (discovery.result() if discovery.done() else None) or await greeting
+        finally:
+            await tasks.close()

@@ -1,0 +1,65 @@
+"""The HTTP+SSE transport of 2024-11-05."""
+
+from gateway.protocol.faults import Fault
+from gateway.protocol.framing import Events
+from gateway.protocol.headers import EVENTS
+from gateway.tasks import Tasks
+from gateway.upstream.site import Forwarded
+from gateway.upstream.transports.multiplexed import Multiplexed
+from gateway.upstream.transports.remote import Remote
+from gateway.upstream.transports.streamable import is_stream, next_events
+from gateway.web import Response
+
+
+class Sse(Multiplexed):
+    name = "sse"
+
+    def __init__(self, remote: Remote, forwarded: Forwarded) -> None:
+        super().__init__(remote.site)
+        self._remote = remote
+        self._headers = dict(forwarded)
+        self._events = Events(self.site.around.config.limits.upstream_message_bytes)
+        self._endpoint: str | None = None
+        self._response: Response | None = None
+        self._tasks = Tasks()
+
+    async def start(self) -> None:
+        remote = self._remote
+        headers = {**self._headers, "accept": EVENTS}
+        response = self._response = await remote.open("GET", remote.url, headers)
+        if not is_stream(response):
+            raise remote.refusal(response)
+        while self._endpoint is None:
+            await self._read_some(response)
+        self._tasks.spawn(self._read(response))
+
+    async def _read_some(self, response: Response) -> None:
+        for name, data in await next_events(self._remote, response, self._events):
+            if name == b"endpoint":
+                reference = data.decode(errors="replace").strip()
+                self._endpoint = self._remote.resolve(reference, self._remote.url)
+            elif name == b"message":
+                self._receive(data)
+
+    async def _read(self, response: Response) -> None:
+        try:
+            while True:
+                await self._read_some(response)
+        except Fault as fault:
+            self._lose(fault)
+        finally:
+            self._lose(self.site.disconnected())
+
+    async def send(self, body: bytes) -> None:
+        self._check_open()
+        assert self._endpoint is not None
+        response = await self._remote.open("POST", self._endpoint, self._headers, body)
+        self._remote.linger(response)
+        if response.status >= 300:
+            raise self._remote.refusal(response)
+
+    async def close(self) -> None:
+        self._lose(self.site.disconnected())
+        await self._tasks.close()
+        if self._response is not None:
+            self._response.close()

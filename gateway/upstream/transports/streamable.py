@@ -1,0 +1,180 @@
+"""The Streamable HTTP transport."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from gateway.protocol import wire
+from gateway.protocol.faults import Cause, Fault, too_large
+from gateway.protocol.framing import Events, EventTooLargeError
+from gateway.protocol.headers import EVENTS, SESSION
+from gateway.protocol.wire import MalformedError, Message
+from gateway.upstream.site import Forwarded
+from gateway.upstream.transports.base import Sink, Transport
+from gateway.upstream.transports.remote import Remote
+from gateway.web import Response, TooLargeError, WebError
+
+_RESUME_PAUSE = 0.1
+_FRUITLESS_RESUMES = 5
+_GOODBYE = 1
+
+
+def is_stream(response: Response) -> bool:
+    kind = response.header("content-type")
+    return response.status == 200 and kind.lower().startswith(EVENTS)
+
+
+async def next_events(
+    remote: Remote, response: Response, events: Events
+) -> list[tuple[bytes, bytes]]:
+    """What the next chunk of a stream completes. The stream's end is a fault."""
+    site = remote.site
+    try:
+        chunk = await response.chunk()
+        if chunk is None:
+            raise site.fault(Cause.BROKEN, "ended its stream without an answer")
+        return events.feed(chunk)
+    except WebError as error:
+        raise remote.broken(error) from None
+    except EventTooLargeError:
+        raise too_large(site.name, site.around.config.limits.upstream_message_bytes) from None
+
+
+class Streamable(Transport):
+    name = "http"
+    multiplexed = False
+
+    def __init__(self, remote: Remote, forwarded: Forwarded) -> None:
+        super().__init__(remote.site)
+        self._remote = remote
+        self.headers = dict(forwarded)
+        """Sent with every request."""
+        self.opening = True
+        """While true, the server may issue a session id."""
+
+    async def request(
+        self, id: int, body: bytes, headers: Mapping[str, str], sink: Sink
+    ) -> Message:
+        remote = self._remote
+        if self.headers:
+            headers = {**self.headers, **headers} if headers else self.headers
+        response = await remote.open("POST", remote.url, headers, body)
+        if self.opening and (session := response.header(SESSION)):
+            self.headers[SESSION] = session
+        if is_stream(response):
+            return await self._follow(response, id, sink)
+        limit = self.site.around.config.limits.upstream_message_bytes
+        try:
+            data = await response.read(limit)
+        except WebError as error:
+            raise remote.broken(error) from None
+        except TooLargeError:
+            raise too_large(self.site.name, limit) from None
+        finally:
+            response.close()
+        status = response.status
+        try:
+            messages = wire.parse_from_server(data)
+        except MalformedError as error:
+            if status == 200 and data.startswith(b"{"):
+                raise self.site.unreadable(error) from None
+            messages = []
+        for message in messages:
+            if message.method is not None:
+                sink(message)
+            elif status == 200 and (message.id == id or message.error is not None):
+                return message
+        reply = next((m for m in messages if m.error is not None and m.jsonrpc), None)
+        fault = remote.refusal(response)
+        if reply is not None and reply.id == id and fault.cause is Cause.FAILED:
+            return reply
+        fault.reply = reply
+        raise fault
+
+    def events(self) -> Events:
+        return Events(self.site.around.config.limits.upstream_message_bytes)
+
+    async def _follow(self, response: Response, id: int, sink: Sink) -> Message:
+        events, fruitless = self.events(), 0
+        while True:
+            reached = events.last_id
+            try:
+                reply = await self._read(response, events, id, sink)
+            except BaseException as error:
+                response.close()
+                if not (isinstance(error, Fault) and error.cause is Cause.BROKEN):
+                    raise
+                # A server that names a pause is polled for as long as the call may last.
+                stuck = events.last_id == reached and events.retry is None
+                fruitless = fruitless + 1 if stuck else 0
+                if self.stateless or not events.last_id or fruitless > _FRUITLESS_RESUMES:
+                    raise
+                await asyncio.sleep(max(events.retry or 0, _RESUME_PAUSE))
+                try:
+                    response = await self._get(events)
+                except Fault:
+                    # The request may have run, whatever this refusal says.
+                    raise error from None
+            else:
+                self._remote.linger(response)
+                return reply
+
+    async def _read(
+        self, response: Response, events: Events, id: int | None, sink: Sink
+    ) -> Message:
+        while True:
+            for name, data in await next_events(self._remote, response, events):
+                if name == b"endpoint":
+                    raise Fault(self.site.name, Cause.REFUSED, "speaks HTTP+SSE", http_status=405)
+                try:
+                    messages = wire.parse_from_server(data) if name == b"message" else ()
+                except MalformedError as error:
+                    if id is not None and data.startswith(b"{"):
+                        raise self.site.unreadable(error) from None
+                    continue
+                for message in messages:
+                    if message.method is not None:
+                        sink(message)
+                    elif id is not None and (message.id == id or message.error is not None):
+                        return message
+
+    async def _get(self, events: Events) -> Response:
+        headers = {**self.headers, "accept": EVENTS}
+        if events.last_id:
+            headers["last-event-id"] = events.last_id.decode(errors="replace")
+        events.restart()
+        response = await self._remote.open("GET", self._remote.url, headers)
+        if not is_stream(response):
+            response.close()
+            raise self._remote.refusal(response)
+        return response
+
+    async def listen(self, events: Events, opened: Callable[[], None]) -> None:
+        """Read a session's GET stream until it breaks."""
+        try:
+            response = await self._get(events)
+        except Fault as fault:
+            if not events.last_id or fault.cause is Cause.UNREACHABLE:
+                raise
+            # The server may have forgotten the event and still know the session.
+            events.last_id = b""
+            response = await self._get(events)
+        try:
+            opened()
+            await self._read(response, events, None, lambda message: self.on_message(message))
+        finally:
+            response.close()
+
+    async def send(self, body: bytes) -> None:
+        remote = self._remote
+        response = await remote.open("POST", remote.url, self.headers, body)
+        remote.linger(response)
+        if response.status >= 300:
+            raise remote.refusal(response)
+
+    async def close(self) -> None:
+        if SESSION in self.headers:
+            with suppress(Fault, TimeoutError):
+                async with asyncio.timeout(_GOODBYE):
+                    response = await self._remote.open("DELETE", self._remote.url, self.headers)
+                    response.close()
