@@ -22,7 +22,7 @@ from wreq import exceptions
 from yarl import URL
 
 from gateway import __version__
-from gateway.config.listen import is_loopback
+from gateway.config.sections.listen import is_loopback
 
 MAX_REDIRECTS = 3
 

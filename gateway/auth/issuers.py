@@ -7,7 +7,7 @@ from yarl import URL
 
 from gateway.auth.errors import CredentialsError
 from gateway.auth.web import RedirectError, Web
-from gateway.config.listen import is_loopback
+from gateway.config.sections.listen import is_loopback
 
 T = TypeVar("T")
 

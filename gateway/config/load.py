@@ -8,15 +8,16 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from gateway.config import dialects, formats, roster
-from gateway.config.entry import Entry
+from gateway.config.clients import dialects, roster
+from gateway.config.clients.entry import Entry
+from gateway.config.clients.own_entry import is_this_gateway
 from gateway.config.errors import ConfigError, Invalid, Skip
-from gateway.config.itself import is_this_gateway
 from gateway.config.model import Config, Listen, Server
 from gateway.config.problems import problems
+from gateway.config.reading import formats
+from gateway.config.reading.variables import Unset, Variables
 from gateway.config.secrets import variable_could_be_secret
-from gateway.config.section import FromFile
-from gateway.config.variables import Unset, Variables
+from gateway.config.sections.base import FromFile
 
 T = TypeVar("T")
 

@@ -5,15 +5,15 @@ from typing import Annotated, Self
 import platformdirs
 from pydantic import Field, model_validator
 
-from gateway.config.auth import Access, Auth, Grant, Key, OAuth, RateLimit
 from gateway.config.errors import Invalid, quoted
-from gateway.config.listen import Listen, Tls, is_loopback
-from gateway.config.names import cuts_cleanly, prefix_from
 from gateway.config.secrets import of_config
-from gateway.config.section import FilePath, RedisUrl, Secret, Section, matching, setting
-from gateway.config.server import Server, UpstreamOAuth
-from gateway.config.tuning import Limits, Log, Timeouts
-from gateway.config.units import MIB
+from gateway.config.sections.auth import Access, Auth, Grant, Key, OAuth, RateLimit
+from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
+from gateway.config.sections.listen import Listen, Tls, is_loopback
+from gateway.config.sections.prefixes import cuts_cleanly, prefix_from
+from gateway.config.sections.server import Server, UpstreamOAuth
+from gateway.config.sections.tuning import Limits, Log, Timeouts
+from gateway.config.sections.units import MIB
 
 __all__ = [
     "MIB",

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from gateway.config import dialects
+from gateway.config.clients import dialects
 from gateway.config.model import Config
 
 _REFERENCE = {"type": "string", "pattern": r"\$\{"}

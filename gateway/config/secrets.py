@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from urllib.parse import unquote, unquote_plus, urlsplit
 
-from gateway.config.auth import Auth
-from gateway.config.server import Server
+from gateway.config.sections.auth import Auth
+from gateway.config.sections.server import Server
 
 _SECRET_NAME = re.compile(
     r"key|token|secret|pass(?:w|phrase|$|_)|pwd|credential|auth(?!or(?!iz))|cookie|signature"

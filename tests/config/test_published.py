@@ -9,8 +9,9 @@ import yaml
 from jsonschema import Draft202012Validator
 from pydantic import TypeAdapter
 
-from gateway.config import formats, model, schema
+from gateway.config import model, schema
 from gateway.config.load import load
+from gateway.config.reading import formats
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "config/gateway.schema.json"

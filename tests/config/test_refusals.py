@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway.config import dialects
+from gateway.config.clients import dialects
 from gateway.config.errors import ConfigError
 from gateway.config.load import load
 from gateway.config.model import Config, Server

@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.config.names import prefix_from
+from gateway.config.sections.prefixes import prefix_from
 from gateway.routing.naming import names
 from tests.properties.strategies import QUICK, made_of
 

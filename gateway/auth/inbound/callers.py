@@ -7,8 +7,8 @@ from urllib.parse import quote
 from gateway import clock
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.keys import Keys
-from gateway.config.auth import digest_of
 from gateway.config.model import Config
+from gateway.config.sections.auth import digest_of
 from gateway.protocol.caller import LOCAL, Caller
 
 if TYPE_CHECKING:

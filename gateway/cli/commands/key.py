@@ -7,7 +7,7 @@ import typer
 
 from gateway.auth.inbound.keys import new_key
 from gateway.cli.options import AsJson
-from gateway.config.auth import hash_of
+from gateway.config.sections.auth import hash_of
 
 
 def command(

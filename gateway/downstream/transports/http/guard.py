@@ -4,8 +4,8 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from gateway.config.listen import is_loopback
 from gateway.config.model import Config
+from gateway.config.sections.listen import is_loopback
 from gateway.protocol import errors
 from gateway.protocol.errors import McpError
 

@@ -7,8 +7,8 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from gateway.config.errors import Invalid, Location, quoted
-from gateway.config.section import Filled, HttpUrl, Secret, Section, matching, setting
-from gateway.config.units import Positive, Timeout
+from gateway.config.sections.base import Filled, HttpUrl, Secret, Section, matching, setting
+from gateway.config.sections.units import Positive, Timeout
 
 _HASH_PREFIX = "sha256:"
 

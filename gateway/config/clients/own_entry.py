@@ -10,9 +10,9 @@ import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gateway.config.listen import Listen, is_loopback
-from gateway.config.section import resolve
-from gateway.config.server import Server
+from gateway.config.sections.base import resolve
+from gateway.config.sections.listen import Listen, is_loopback
+from gateway.config.sections.server import Server
 
 _ANY_ADDRESS = ("0.0.0.0", "::")
 # Matched against arguments joined by NUL. A space parts words only inside a shell's script.

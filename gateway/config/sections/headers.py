@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from gateway.config.errors import Invalid, without_value
-from gateway.config.section import Filled, Word
+from gateway.config.sections.base import Filled, Word
 
 # RFC 9110, section 7.6.1, and the headers that frame a message.
 _PER_HOP = frozenset(

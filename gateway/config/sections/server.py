@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from gateway.config.errors import Invalid, without_value
-from gateway.config.headers import ForwardedHeaders, StaticHeaders
-from gateway.config.names import PREFIX
-from gateway.config.section import FilePath, Filled, HttpUrl, Section, Word, matching, setting
-from gateway.config.units import Count, Duration, Positive, Timeout
+from gateway.config.sections.base import FilePath, Filled, HttpUrl, Section, Word, matching, setting
+from gateway.config.sections.headers import ForwardedHeaders, StaticHeaders
+from gateway.config.sections.prefixes import PREFIX
+from gateway.config.sections.units import Count, Duration, Positive, Timeout
 
 
 def _variables(env: dict[str, str]) -> dict[str, str]:

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from gateway.config.errors import Invalid
-from gateway.config.section import FilePath, Filled, HttpUrl, Section, matching, setting
-from gateway.config.units import Port
+from gateway.config.sections.base import FilePath, Filled, HttpUrl, Section, matching, setting
+from gateway.config.sections.units import Port
 
 _AUTHORITY = r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::\d+)?"
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import yaml
 
 from gateway.config.errors import Invalid
-from gateway.config.formats import Table
+from gateway.config.reading.formats import Table
 
 _TAG = "tag:yaml.org,2002:"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from gateway.config.dialects import (
+from gateway.config.clients.dialects import (
     CLIENT_OAUTH_KEYS,
     OAUTH_ALIASES,
     SAME_AS,
@@ -19,11 +19,11 @@ from gateway.config.dialects import (
     UNREACHABLE_TYPES,
 )
 from gateway.config.errors import Invalid, Location, Skip, without_value
-from gateway.config.formats import read_text
 from gateway.config.model import Server
-from gateway.config.section import resolve
+from gateway.config.reading.formats import read_text
+from gateway.config.reading.variables import NAME, Variables
+from gateway.config.sections.base import resolve
 from gateway.config.spelling import plain
-from gateway.config.variables import NAME, Variables
 
 _FLAG = TypeAdapter(bool)
 

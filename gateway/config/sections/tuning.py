@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from gateway.config.section import FilePath, Section, setting
-from gateway.config.units import MIB, Count, Duration, Positive, Size, Timeout
+from gateway.config.sections.base import FilePath, Section, setting
+from gateway.config.sections.units import MIB, Count, Duration, Positive, Size, Timeout
 
 
 class Limits(Section):

@@ -109,7 +109,7 @@ def _toml(text: str) -> Any:
 
 
 def _yaml(text: str) -> Any:
-    from gateway.config.yaml_text import parse
+    from gateway.config.reading.yaml_text import parse
 
     return parse(text)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.config import dialects
-from gateway.config.entry import Entry
+from gateway.config.clients import dialects
+from gateway.config.clients.entry import Entry
 from gateway.config.errors import Invalid, Location, Skip, dotted
-from gateway.config.formats import refuse_repeats, tables
-from gateway.config.variables import Variables
+from gateway.config.reading.formats import refuse_repeats, tables
+from gateway.config.reading.variables import Variables
 
 
 @dataclass
