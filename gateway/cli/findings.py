@@ -40,6 +40,8 @@ _FIXES = {
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `check` reports, with the way to fix it."""
+
     level: Literal["error", "warning", "note"]
     upstream: str | None
     message: str

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class Source(Protocol):
+    """The gateway that a command asks: one that it started itself, or one at a URL."""
+
     async def request(
         self, method: str, params: Json, server: str | None = None, capabilities: Json | None = None
     ) -> Json: ...

@@ -67,7 +67,7 @@ class Lines:
 
 
 class EventTooLargeError(Exception):
-    pass
+    """A server-sent event is over the limit that its reader was given."""
 
 
 class Events:
@@ -115,23 +115,25 @@ class Events:
                     events.append((self._name or b"message", bytes(self._data)))
                 self._data, self._name = None, b""
                 continue
-            if text.startswith(b"data: "):
-                field, content = b"data", text[6:]
+            if self._data is None and text.startswith(b"data: "):
+                self._data = text[6:]
             else:
                 field, _, content = text.partition(b":")
-                content = content.removeprefix(b" ")
-            if field == b"data":
-                if self._data is None:
-                    self._data = content
-                else:
-                    self._data = bytearray(self._data) if type(self._data) is bytes else self._data
-                    self._data += b"\n" + content
-                if len(self._data) > self._limit:
-                    raise EventTooLargeError
-            elif field == b"event":
-                self._name = content
-            elif field == b"id" and 0 not in content:
-                self._id = content
-            elif field == b"retry" and content.isdigit() and len(content) < 10:
-                self.retry = int(content) / 1000
+                self._set(field, content.removeprefix(b" "))
+            if self._data and len(self._data) > self._limit:
+                raise EventTooLargeError
         return events
+
+    def _set(self, field: bytes, content: bytes) -> None:
+        if field == b"data":
+            if self._data is None:
+                self._data = content
+            else:
+                self._data = bytearray(self._data) if type(self._data) is bytes else self._data
+                self._data += b"\n" + content
+        elif field == b"event":
+            self._name = content
+        elif field == b"id" and 0 not in content:
+            self._id = content
+        elif field == b"retry" and content.isdigit() and len(content) < 10:
+            self.retry = int(content) / 1000

@@ -32,6 +32,8 @@ FALSE = Raw(b"false")
 
 
 class Message(msgspec.Struct, gc=False):
+    """A JSON-RPC request, notification or response, decoded one level deep."""
+
     jsonrpc: str = ""
     id: Id | UnsetType | None = UNSET
     method: str | None = None

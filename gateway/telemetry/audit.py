@@ -9,6 +9,8 @@ from collections.abc import Callable
 from io import RawIOBase
 from pathlib import Path
 
+from cachetools import FIFOCache
+
 from gateway import clock
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
@@ -20,23 +22,22 @@ LONGEST_FIELD = 256
 MOST_REMEMBERED = 16_384
 
 
-class _Quoted(dict[str, str]):
+class _Quoted(FIFOCache[str, str]):
     """Each text bounded and in JSON's quotes, with nothing but printable ASCII."""
 
     def __init__(self, bound: Callable[[str, int], str]) -> None:
+        super().__init__(MOST_REMEMBERED)
         self._bound = bound
 
     def __missing__(self, text: str) -> str:
         quoted = json.dumps(self._bound(text, LONGEST_FIELD))
         if len(text) <= LONGEST_FIELD:
-            if len(self) >= MOST_REMEMBERED:
-                self.clear()
             self[text] = quoted
         return quoted
 
 
 class Audit:
-    """Raises ConfigError if `log.audit_file` cannot be opened."""
+    """The audit trail. Raises ConfigError if `log.audit_file` cannot be opened."""
 
     def __init__(self, config: Config) -> None:
         log, path = config.log, config.log.audit_file

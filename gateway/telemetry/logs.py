@@ -29,6 +29,8 @@ def timestamp(seconds: float) -> str:
 
 
 class JsonLines(logging.Formatter):
+    """Formats an event as one JSON object, with secrets taken out."""
+
     def fields(self, record: logging.LogRecord) -> dict[str, str]:
         fields = {
             "time": timestamp(record.created),
@@ -47,6 +49,8 @@ class JsonLines(logging.Formatter):
 
 
 class TextLines(JsonLines):
+    """Formats an event for a person, with secrets taken out and control characters spelled out."""
+
     def __init__(self, colour: bool) -> None:
         super().__init__()
         self._colour = colour

@@ -17,6 +17,8 @@ BUCKETS = (
 
 
 class Durations:
+    """The buckets and the sum of one series of a histogram."""
+
     __slots__ = ("counts", "total")
 
     def __init__(self) -> None:
@@ -55,6 +57,8 @@ class Gauge:
 
 
 class Metrics:
+    """Every series that the gateway reports, one attribute each."""
+
     def __init__(self) -> None:
         method, own = "mcp_method_name", "mcp_gateway_"
         self.served = Histogram(

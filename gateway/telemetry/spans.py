@@ -29,6 +29,8 @@ _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
 class OtelSpan:
+    """A `Span` that OpenTelemetry records, with the attributes of its conventions for MCP."""
+
     __slots__ = ("_context", "_method", "_span", "_tracer")
 
     def __init__(
@@ -81,6 +83,8 @@ class OtelSpan:
 
 
 class OtelTracer:
+    """A `Tracer` that exports through the OpenTelemetry SDK."""
+
     def __init__(self, provider: TracerProvider) -> None:
         self._provider = provider
         self._tracer = provider.get_tracer("gateway", __version__)

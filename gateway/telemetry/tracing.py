@@ -9,6 +9,8 @@ log = logging.getLogger(__name__)
 
 
 class Span(Protocol):
+    """One request's part of a trace."""
+
     def child(self, method: str, target: str, upstream: str, transport: str) -> "Span":
         """The span of one request to an upstream."""
 
@@ -20,6 +22,8 @@ class Span(Protocol):
 
 
 class Tracer(Protocol):
+    """Starts spans. It exists only when `OTEL_*` variables ask for traces."""
+
     def serve(self, method: str, meta: Mapping[str, str], headers: Mapping[str, str]) -> Span:
         """The span of a client's request, in the trace that `meta` or else `headers` names."""
 

@@ -4,6 +4,8 @@ import math
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from cachetools import FIFOCache
+
 from gateway import clock
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.keys import Keys
@@ -37,7 +39,7 @@ class Authenticator:
         self._oauth = config.auth.oauth
         self._public_url = config.listen.public_url or ""
         self._keys = Keys(config)
-        self._usual: dict[str | None, tuple[Caller, float]] = {}
+        self._usual = FIFOCache[str | None, tuple[Caller, float]](_MAX_USUAL)
         """Recent callers by their header, each with its end. This spares the digest."""
         self._tokens: AccessTokens | None = None
         if self._oauth is not None:
@@ -62,8 +64,6 @@ class Authenticator:
         owner, tokens = self._keys.owner(digest), self._tokens
         known = (owner, math.inf) if owner else tokens.recall(digest) if tokens else None
         if known:
-            if len(self._usual) >= _MAX_USUAL:
-                self._usual.clear()
             self._usual[f"Bearer {token}"] = known
         return known
 

@@ -26,6 +26,8 @@ _COUNTED = ("prompts", "tools", "resources")
 
 @dataclass
 class Row:
+    """One upstream's line in the table that `check` prints."""
+
     state: str
     transport: str | None = None
     revision: str | None = None

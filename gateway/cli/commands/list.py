@@ -22,6 +22,8 @@ _NARROWEST_SUMMARY = 32
 
 
 class Listable(StrEnum):
+    """The kinds of entry that `list` takes as its argument."""
+
     PROMPTS = "prompts"
     TOOLS = "tools"
     RESOURCES = "resources"

@@ -1,27 +1,24 @@
 """`prompt-gateway serve`."""
 
 import asyncio
-import gc
 import logging
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gateway.cli import loop
+from gateway.cli import loop, process
 from gateway.cli.options import ConfigFile
 from gateway.config.model import Config
 
 log = logging.getLogger(__name__)
 
-_LARGE_BLOCK = 4 << 20
-
 
 class LogFormat(StrEnum):
+    """The choices of `--log-format`."""
+
     TEXT = "text"
     JSON = "json"
 
@@ -49,23 +46,6 @@ def command(
     loop.run(_serve(config, read))
 
 
-def _tune() -> None:
-    # Requests leave no cycles, so frequent collections would only walk over what stays anyway.
-    gc.freeze()
-    gc.set_threshold(20_000, 2, 2)
-    # glibc keeps free memory up to twice the largest block that it has seen freed. With less, it
-    # returns a large reply's pages each time, and takes longer to get them back than to fill them.
-    bytes(_LARGE_BLOCK)
-    if sys.platform != "win32":
-        import resource
-
-        # Each open stream takes a descriptor, and the usual soft limit is 1,024.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
 async def _serve(path: Path, read: Callable[[], Config]) -> None:
     from gateway.app import Gateway
     from gateway.cli.reloading import Reloader
@@ -78,7 +58,7 @@ async def _serve(path: Path, read: Callable[[], Config]) -> None:
     gateway, stopped = Gateway(config), loop.stop_signal()
     await gateway.start()
     try:
-        _tune()
+        process.tune()
         log.info("Listening on %s/mcp", gateway.url)
         tasks.spawn(reloader.run(gateway))
         await stopped

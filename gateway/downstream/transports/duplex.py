@@ -18,6 +18,8 @@ from gateway.tasks import Tasks
 
 
 class Duplex:
+    """Runs each message of one connection as a task, in the era that the message shows."""
+
     def __init__(
         self, front: Front, origin: Call, outlet: Outlet, put: Callable[[bytes], Awaitable[None]]
     ) -> None:

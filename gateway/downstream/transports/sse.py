@@ -25,6 +25,8 @@ Identify = Callable[[str | None, str], Awaitable[Caller]]
 
 
 class Sse:
+    """Holds the open `/sse` streams, and takes each POST to the one that it names."""
+
     def __init__(self, front: Front, identify: Identify) -> None:
         self._front = front
         self._identify = identify

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
-from aiohttp.web_request import BaseRequest
+from aiohttp.web import BaseRequest
 
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.callers import METADATA_PATH, Authenticator
@@ -23,6 +23,8 @@ _RATE_LIMITED = 429
 
 
 class Admission:
+    """Identifies the caller of each HTTP request, and applies that caller's rate limit."""
+
     def __init__(self, config: Config, cluster: Cluster, metrics: Metrics) -> None:
         self._public_url = config.listen.public_url
         self._metrics = metrics

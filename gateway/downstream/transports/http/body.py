@@ -2,9 +2,8 @@
 
 import asyncio
 
-from aiohttp.http_exceptions import HttpProcessingError
-from aiohttp.web_protocol import RequestPayloadError
-from aiohttp.web_request import BaseRequest
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import BaseRequest, RequestPayloadError
 
 from gateway.config.model import Config
 from gateway.protocol import errors

@@ -4,28 +4,25 @@ import asyncio
 import logging
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from aiohttp import hdrs
-from aiohttp.web_request import BaseRequest
-from aiohttp.web_response import StreamResponse
+from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway import clock
 from gateway.downstream.outlet import Outlet
-from gateway.downstream.transports.http.buffered_response import Whole
+from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.protocol import errors, framing
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.protocol.headers import EVENTS, JSON
 
-if TYPE_CHECKING:
-    from gateway.downstream.transports.http.exchanges import Exchanges
-
 log = logging.getLogger(__name__)
 
 _JSON: dict[str, str] = {hdrs.CONTENT_TYPE: JSON}
 _EVENTS = {"Content-Type": EVENTS, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+_SMALL = 1 << 16
+"""aiohttp keeps a connection's last `Response`, body and all, so larger bodies stay out of one."""
 
 
 @lru_cache(maxsize=64)
@@ -38,6 +35,8 @@ def _accepted(accept: str) -> tuple[bool, bool]:
 
 
 class Exchange(Outlet):
+    """One HTTP request of a known caller, and the way back to its client."""
+
     # Most exchanges need none of these, so they cost nothing until they are set.
     headers: dict[str, str] | None = None
     answering = False
@@ -54,10 +53,10 @@ class Exchange(Outlet):
     _flusher: asyncio.Task[None] | None = None
     _expiry: asyncio.TimerHandle | None = None
 
-    def __init__(self, request: BaseRequest, caller: Caller, owner: "Exchanges") -> None:
+    def __init__(self, request: BaseRequest, caller: Caller, streams: EventStreams) -> None:
         self.request = request
         self.caller = caller
-        self._owner = owner
+        self._streams = streams
 
     @property
     def _takes_events(self) -> bool:
@@ -68,7 +67,7 @@ class Exchange(Outlet):
             return
         if not self._takes_events:
             raise McpError(errors.INVALID_REQUEST, f"This needs Accept: {EVENTS}", status=406)
-        self._owner.admit_stream()
+        self._streams.admit()
         self.call, self.held, self.aged = call, True, True
         if self.caller.expires is not None:
             left = self.caller.expires - clock.wall()
@@ -88,7 +87,7 @@ class Exchange(Outlet):
     def write(self, chunk: bytes, counted: bool = True) -> bool:
         if self._closed or (self._queue is None and not self._takes_events):
             return False
-        limit = self._owner.config.limits.stream_backlog_bytes
+        limit = self._streams.limits.stream_backlog_bytes
         if self._writing and self._backlog > limit:
             log.warning("A client is over %d bytes behind (limits.stream_backlog_bytes)", limit)
             self.abort()
@@ -98,7 +97,7 @@ class Exchange(Outlet):
         self._queue.append(chunk)
         self._backlog += len(chunk) if counted else 0
         if self._flusher is None:
-            self._flusher = self._owner.tasks.spawn(self._flush())
+            self._flusher = self._streams.tasks.spawn(self._flush())
         return True
 
     async def put(self, message: bytes) -> None:
@@ -131,17 +130,41 @@ class Exchange(Outlet):
         if transport := self.request.transport:
             transport.abort()
 
-    def whole(self, status: int, body: bytes | None) -> Whole | None:
-        """The response, unless it is or must be a stream."""
+    async def respond(self, status: int, body: bytes | None, close: bool) -> StreamResponse:
+        """The response with the final answer. `close` ends the connection after it."""
         if self._queue is not None:
-            return None
+            response = await self._end_stream(body)
+            if close:
+                response.force_close()
+            return response
         headers = _JSON if body else {}
         if body and status == 200 and not _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[0]:
             headers, body = _EVENTS, framing.event(body)
-        return Whole(status, headers | self.headers if self.headers else headers, body or b"")
+        if self.headers:
+            headers = headers | self.headers
+        if body and len(body) > _SMALL:
+            return await self._send_large(
+                StreamResponse(status=status, headers=headers), body, close
+            )
+        response = Response(body=body, status=status, headers=headers)
+        if close:
+            response.force_close()
+        return response
 
-    async def finish(self, body: bytes | None) -> StreamResponse:
-        """End the stream that the response has become."""
+    async def _send_large(
+        self, response: StreamResponse, body: bytes, close: bool
+    ) -> StreamResponse:
+        """Returns once the client has read most of it."""
+        self._closed = True
+        response.content_length = len(body)
+        if close:
+            response.force_close()
+        with suppress(ConnectionError):
+            await response.prepare(self.request)
+            await response.write_eof(body)
+        return response
+
+    async def _end_stream(self, body: bytes | None) -> StreamResponse:
         if body:
             self.write(framing.event(body), counted=False)
         self._closed = True
@@ -159,4 +182,4 @@ class Exchange(Outlet):
         if self._expiry:
             self._expiry.cancel()
         if self.held:
-            self._owner.streams -= 1
+            self._streams.release()

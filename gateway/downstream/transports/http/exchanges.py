@@ -3,23 +3,25 @@
 import asyncio
 
 from gateway.config.model import Config
+from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.downstream.transports.http.exchange import Exchange
-from gateway.protocol import errors, framing
-from gateway.tasks import Tasks
+from gateway.protocol import framing
 
 
 class Exchanges:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.open: set[Exchange] = set()
-        self.streams = 0
-        self.tasks = Tasks()
+    """The HTTP requests that are being served, streams included."""
 
-    def admit_stream(self) -> None:
-        limit = self.config.limits.open_streams
-        if self.streams >= limit:
-            raise errors.over_limit("The number of open streams", "limits.open_streams", limit, 503)
-        self.streams += 1
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.open: set[Exchange] = set()
+        self.events = EventStreams(config.limits)
+
+    def configure(self, config: Config) -> None:
+        self._config, self.events.limits = config, config.limits
+
+    @property
+    def streams(self) -> int:
+        return self.events.held
 
     @property
     def busy(self) -> bool:
@@ -28,7 +30,7 @@ class Exchanges:
     async def keep_alive(self) -> None:
         """A slow call becomes a stream too, or a proxy would time it out."""
         while True:
-            await asyncio.sleep(self.config.timeouts.keep_alive)
+            await asyncio.sleep(self._config.timeouts.keep_alive)
             for exchange in list(self.open):
                 if exchange.aged:
                     exchange.write(framing.KEEP_ALIVE)

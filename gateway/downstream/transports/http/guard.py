@@ -25,6 +25,8 @@ def _refusal(header: str, value: str, setting: str) -> McpError:
 
 
 class Guard:
+    """Refuses a request whose `Host` or `Origin` the config does not allow."""
+
     def __init__(self, config: Config) -> None:
         listen = config.listen
         public = urlsplit(listen.public_url or "")

@@ -6,8 +6,7 @@ from typing import Protocol
 from urllib.parse import unquote
 
 import orjson
-from aiohttp.web_request import BaseRequest
-from aiohttp.web_response import Response, StreamResponse
+from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
 from gateway.config.errors import ConfigError
@@ -46,6 +45,8 @@ class Pages(Protocol):
 
 
 class HttpFront:
+    """Checks each HTTP request and hands it to a transport or to one of the operator's pages."""
+
     def __init__(self, config: Config, front: Front, pages: Pages) -> None:
         self._config = config
         self._front = front
@@ -59,7 +60,8 @@ class HttpFront:
         """Whether each response should end its connection."""
 
     async def configure(self, config: Config) -> None:
-        self._config = self.exchanges.config = config
+        self._config = config
+        self.exchanges.configure(config)
         self._guard = Guard(config)
         changed = await self._admission.configure(config, self.exchanges.open)
         self._front.router.notices.tell_those(changed)
@@ -92,17 +94,13 @@ class HttpFront:
         except (DeniedError, McpError) as error:
             return self._refuse(error, cors)
 
-        exchange = Exchange(request, caller, self.exchanges)
+        exchange = Exchange(request, caller, self.exchanges.events)
         if cors:
             exchange.headers = cors
         self.exchanges.open.add(exchange)
         try:
             status, body = await self._serve(exchange, endpoint, bool(found and found[2] == "sse"))
-            whole = exchange.whole(status, body)
-            answer = await exchange.finish(body) if whole is None else whole
-            if self.closing or status in (408, 413):
-                answer.force_close()
-            return answer
+            return await exchange.respond(status, body, self.closing or status in (408, 413))
         finally:
             self.exchanges.open.remove(exchange)
             exchange.release()
@@ -186,5 +184,5 @@ class HttpFront:
         return Response(body=body, status=status, content_type=JSON, headers=headers)
 
     async def close(self) -> None:
-        await self.exchanges.tasks.close()
+        await self.exchanges.events.tasks.close()
         await self._admission.close()

@@ -7,9 +7,8 @@ import ssl
 import sys
 from collections.abc import Callable
 
-from aiohttp import web_server
-from aiohttp.http_exceptions import HttpProcessingError
-from aiohttp.web_protocol import RequestPayloadError
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from gateway import clock
 from gateway.config.errors import ConfigError
@@ -27,6 +26,20 @@ _IDLE_CONNECTION = 620
 """Longer than load balancers keep a connection, so that it is never closed under a request."""
 
 
+def _safe_to_log(record: logging.LogRecord) -> bool:
+    """aiohttp's errors about a bad request quote it, and it may hold a credential."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        log.debug("A request was not valid HTTP: %s", type(error).__name__)
+        return False
+    # Its debug lines are about clients that went away.
+    return record.levelno > logging.DEBUG
+
+
+_aiohttp_log = log.getChild("aiohttp")
+_aiohttp_log.addFilter(_safe_to_log)
+
+
 def tls_context(config: Config) -> ssl.SSLContext | None:
     tls = config.listen.tls
     if tls is None:
@@ -41,16 +54,17 @@ def tls_context(config: Config) -> ssl.SSLContext | None:
 
 
 class Server:
+    """The HTTP server: it binds the port, serves `HttpFront` on it, and drains at the end."""
+
     def __init__(self, front: Front, http: HttpFront) -> None:
         self._front = front
         self._http = http
         self._socket: asyncio.Server | None = None
-        # aiohttp's own errors quote the request, which may hold a credential.
-        self._server = web_server.Server(
+        self._server = web.Server(
             http.handle,
             handler_cancellation=True,
             access_log=None,
-            logger=_Discreet(log.name),
+            logger=_aiohttp_log,
             max_field_size=_HEADER_BYTES,
             keepalive_timeout=_IDLE_CONNECTION,
             lingering_time=2,
@@ -79,7 +93,7 @@ class Server:
     async def start(self) -> None:
         assert self._socket is not None
         await self._socket.start_serving()
-        self._http.exchanges.tasks.spawn(self._http.exchanges.keep_alive())
+        self._http.exchanges.events.tasks.spawn(self._http.exchanges.keep_alive())
 
     async def drain(self, grace: float) -> None:
         """Stop taking connections, and let the calls in flight finish."""
@@ -112,15 +126,3 @@ class Server:
         self._server.pre_shutdown()
         await self._server.shutdown(1)
         await self._http.close()
-
-
-class _Discreet(logging.Logger):
-    def exception(self, msg: object, *args: object, **kwargs: object) -> None:
-        error = kwargs.get("exc_info")
-        if isinstance(error, HttpProcessingError | RequestPayloadError):
-            log.debug("A request was not valid HTTP: %s", type(error).__name__)
-        else:
-            log.error(msg, *args, exc_info=error if isinstance(error, BaseException) else True)
-
-    def debug(self, msg: object, *args: object, **kwargs: object) -> None:
-        """Its debug lines are about clients that went away."""

@@ -1,6 +1,6 @@
 """The Streamable HTTP transport, for clients of both eras."""
 
-from aiohttp.web_request import BaseRequest
+from aiohttp.web import BaseRequest
 from msgspec import UNSET, Raw
 
 from gateway.downstream.adapters.stateless import unsupported
@@ -16,6 +16,8 @@ _HANDSHAKE_OR_NONE = frozenset({None, *revisions.HANDSHAKE})
 
 
 class Streamable:
+    """Decides from an HTTP request's headers and body which era's adapter serves it."""
+
     def __init__(self, front: Front) -> None:
         self._front = front
 
@@ -24,16 +26,15 @@ class Streamable:
     ) -> tuple[int, bytes | None]:
         front, sent = self._front, exchange.request.headers
         if isinstance(message, list):
-            origin = Call("", {}, exchange.caller, sent, endpoint)
-            session = await self._session(exchange) if headers.SESSION in sent else None
-            exchange.answering = any(b'"method"' in bytes(member) for member in message)
-            answers = await front.batch(session, message, origin, exchange)
-            return 200 if answers else 202, answers
+            return await self._batch(exchange, endpoint, message)
         id, method = message.id, message.method or ""
         call = Call(method, message.params or {}, exchange.caller, sent, endpoint, exchange.notify)
         request = exchange.answering = bool(method) and id is not UNSET
         version = sent.get(headers.VERSION)
-        if version in _HANDSHAKE_OR_NONE and method != methods.INITIALIZE:
+        if method == methods.INITIALIZE:
+            if request and not is_stateless(message):
+                return await self._initialize(exchange, id, call)
+        elif version in _HANDSHAKE_OR_NONE:
             token = sent.get(headers.SESSION)
             if token or (version and not is_stateless(message)):
                 known = front.sessions.recall(token or "", exchange.caller.name)
@@ -44,21 +45,37 @@ class Streamable:
                     exchange.begin()
                 return answer or (202, None)
         if not request:
-            if version == revisions.STATELESS and method:
-                return 202, None
-            await self._session(exchange)
-            raise McpError(errors.INVALID_REQUEST, "This message belongs in a session", status=400)
-        if method == methods.INITIALIZE and not is_stateless(message):
-            exchange.answering = False
-            session, answer = await front.handshake.initialize(id, call, exchange, stored=True)
-            if session:
-                token = front.sessions.token(session)
-                exchange.headers = {**(exchange.headers or {}), "Mcp-Session-Id": token}
-            return answer
+            return await self._outside_a_session(exchange, method)
         if version not in revisions.ALL and version and not is_stateless(message):
             raise unsupported(version)
         call.mirrored = True
         return await front.stateless.answer(id, call, exchange)
+
+    async def _batch(
+        self, exchange: Exchange, endpoint: Endpoint, members: list[Raw]
+    ) -> tuple[int, bytes | None]:
+        sent = exchange.request.headers
+        origin = Call("", {}, exchange.caller, sent, endpoint)
+        session = await self._session(exchange) if headers.SESSION in sent else None
+        exchange.answering = any(b'"method"' in bytes(member) for member in members)
+        answers = await self._front.batch(session, members, origin, exchange)
+        return 200 if answers else 202, answers
+
+    async def _initialize(self, exchange: Exchange, id: object, call: Call) -> tuple[int, bytes]:
+        # The session's id goes in a header, so the response must not begin before it is known.
+        exchange.answering = False
+        session, answer = await self._front.handshake.initialize(id, call, exchange, stored=True)
+        if session:
+            token = self._front.sessions.token(session)
+            exchange.headers = {**(exchange.headers or {}), "Mcp-Session-Id": token}
+        return answer
+
+    async def _outside_a_session(self, exchange: Exchange, method: str) -> tuple[int, None]:
+        """A notification or a response that came without a session."""
+        if method and exchange.request.headers.get(headers.VERSION) == revisions.STATELESS:
+            return 202, None
+        await self._session(exchange)
+        raise McpError(errors.INVALID_REQUEST, "This message belongs in a session", status=400)
 
     async def _session(self, exchange: Exchange) -> Session:
         sent = exchange.request.headers

@@ -28,22 +28,23 @@ async def gateway(upstream, serve):
     [
         (b"1.1", None, None),
         (b"1.1", "close", "close"),
-        (b"1.0", None, "close"),
+        (b"1.0", None, None),
         (b"1.0", "keep-alive", "keep-alive"),
     ],
 )
 async def test_a_connection_stays_open_as_its_client_asks(version, asked, told, gateway):
     message = (await gateway.connect(STATELESS)).message("prompts/list")
     head, body = http_request(message, **({"Connection": asked} if asked else {}))
+    kept = told == "keep-alive" or (version, told) == (b"1.1", None)
     async with bare_connection(gateway) as (reader, writer), asyncio.timeout(5):
-        for _ in range(1 if told == "close" else 2):
+        for _ in range(2 if kept else 1):
             writer.write(head.replace(b"1.1", version, 1) + body)
             status, fields = await head_of(reader)
-            assert (status, fields["Connection"]) == (b"HTTP/1.1 200 OK", told)
+            assert (status, fields["Connection"]) == (b"HTTP/%b 200 OK" % version, told)
             assert abs(parsedate_to_datetime(fields["Date"]).timestamp() - time.time()) < 60
             answer = await reader.readexactly(int(fields["Content-Length"]))
             assert "docs__größe" in answer.decode() and answer.endswith(b"}")
-        if told == "close":
+        if not kept:
             assert await reader.read() == b""
 
 
