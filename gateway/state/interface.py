@@ -43,14 +43,16 @@ class Cluster(Protocol):
     async def add(self, key: str, amount: int, ttl: float) -> int | None:
         """Add to a counter that ends `ttl` after it began. Gives the sum, or None if unknown."""
 
-    async def claim(self, key: str) -> str:
-        """The replica that holds `key`, which is this one if no live replica did.
+    async def claim(self, key: str, known: str = "") -> str:
+        """As `holder`, but this replica takes `key` if no other holds it."""
 
-        A claim lasts until it is released or its replica ends.
+    async def holder(self, key: str, known: str = "") -> str | None:
+        """The replica that holds `key`, whether or not it can be reached.
+
+        A claim lasts until it is released, or its replica stops or lets its lease run out. `known`
+        is the holder that the caller last heard of. It stays the answer while the store cannot
+        tell, so any other answer shows that its claim has ended.
         """
-
-    async def holder(self, key: str) -> str | None:
-        """The replica that claimed `key`, without taking it."""
 
     async def release(self, key: str) -> None:
         """Give up a claim, if this replica holds it."""

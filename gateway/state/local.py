@@ -40,7 +40,7 @@ class LocalCluster:
         pass
 
     async def close(self) -> None:
-        self._write()
+        self._write_waiting()
         if self._opened is not None:
             self._opened.close()
 
@@ -61,7 +61,9 @@ class LocalCluster:
         if durable:
             self._values.delete(key)
             self._unwritten.put(key, value, ttl)
-            self._write()
+            # The others are looked at only once the file works, however many of them wait.
+            if self._write(key):
+                self._write_waiting()
         else:
             await self.delete(key)
             self._values.put(key, value, ttl)
@@ -79,11 +81,11 @@ class LocalCluster:
         self._counters.put(key, b"%d" % amount, ttl)
         return amount
 
-    async def claim(self, key: str) -> str:
+    async def claim(self, key: str, known: str = "") -> str:
         self._claims.add(key)
         return self.replica
 
-    async def holder(self, key: str) -> str | None:
+    async def holder(self, key: str, known: str = "") -> str | None:
         return self.replica if key in self._claims else None
 
     async def release(self, key: str) -> None:
@@ -105,13 +107,21 @@ class LocalCluster:
     def on_recovery(self, callback: Callable[[], None]) -> None:
         pass
 
-    def _write(self) -> None:
+    def _write_waiting(self) -> None:
+        for key, _ in self._unwritten.items():
+            if not self._write(key):
+                break
+
+    def _write(self, key: str) -> bool:
+        """Move a value that waits into the file. False if that cannot be used."""
         with self._tolerate():
-            for key, entry in self._unwritten.items():
+            if (entry := self._unwritten.entry(key)) is not None:
                 sealed = self._sealer.seal(f"value {key}", entry.value)
                 self._disk().put(digest(key), sealed, entry.ends - clock.now())
                 self._unwritten.delete(key)
                 self._error = None
+            return True
+        return False
 
     def _has_file(self) -> bool:
         with self._tolerate():

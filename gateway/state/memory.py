@@ -12,6 +12,8 @@ _OVERHEAD = 300
 
 
 class Entry(NamedTuple):
+    """A value, and when it expires by `clock.now`."""
+
     value: bytes
     ends: float
 

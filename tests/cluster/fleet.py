@@ -49,6 +49,12 @@ class Fleet(contextlib.AsyncExitStack):
     async def kill(self, index):
         await self.stop(index, signal.SIGKILL)
 
+    async def lose(self, index):
+        """Kills a replica, and skips what is left of its lease."""
+        name = (await self.replicas[index].status())["cluster"]["replica"]
+        await self.kill(index)
+        self.redis.expire(f"*:alive:{name}")
+
     async def roll(self, **settings):
         """Replaces the replicas one at a time."""
         self.settings |= settings

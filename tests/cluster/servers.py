@@ -104,6 +104,24 @@ class Redis(Server):
         with redis.Redis.from_url(self.url, protocol=2) as client:
             return client.execute_command(*command)
 
+    def user(self, name, *rules):
+        """Adds a user who may do all but what `rules` deny, and returns their URL."""
+        self.run("ACL", "SETUSER", name, "on", ">pass", "~*", "&*", "+@all", *rules)
+        return f"redis://{name}:pass@127.0.0.1:{self.port}"
+
+    @contextlib.contextmanager
+    def shutting_out(self, user):
+        self.run("ACL", "SETUSER", user, "off")
+        self.run("CLIENT", "KILL", "USER", user)
+        try:
+            yield
+        finally:
+            self.run("ACL", "SETUSER", user, "on")
+
+    def expire(self, pattern):
+        """Ends keys now, in place of waiting out a lease."""
+        self.run("DEL", *self.run("KEYS", pattern))
+
     def contents(self):
         return {key: self.run("GET", key) for key in self.run("KEYS", "*")}
 

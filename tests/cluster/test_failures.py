@@ -120,7 +120,7 @@ async def test_an_upstream_session_lost_with_its_replica_is_logged_and_counted(u
     up.hold("tools/call")
     forwarded = client.start(failure(fleet.pin(client, 1).call("up__count")))
     await up.receives("tools/call", 3)
-    await fleet.kill(0)
+    await fleet.lose(0)
     error, seconds = await timed(forwarded)
     assert (error.code, up.count("tools/call")) == (-32603, 3)
     assert "replica" in error.message

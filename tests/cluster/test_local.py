@@ -1,4 +1,6 @@
 import asyncio
+import cProfile
+import pstats
 import sqlite3
 import stat
 import sys
@@ -94,6 +96,21 @@ async def test_values_wait_in_memory_while_the_folder_is_unusable(join, file, ca
     await member.put("third", b"3", 60, durable=True)
     assert member.status()["last_error"] is None
     assert await (await join()).get("first") == b"1"
+
+
+async def test_a_value_costs_no_more_for_those_that_already_wait(join, file):
+    file.mkdir(parents=True)
+    member = await join()
+
+    async def function_calls(keys):
+        with cProfile.Profile() as profile:
+            for key in keys:
+                await member.put(f"session {key}", b"x", 60, durable=True)
+        return pstats.Stats(profile).total_calls
+
+    counts = [await function_calls(range(start, start + 100)) for start in range(0, 500, 100)]
+    assert member.status()["last_error"]
+    assert counts[-1] < 1.1 * counts[0]
 
 
 async def test_a_file_of_a_later_format_is_left_alone(join, file):

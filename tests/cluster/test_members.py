@@ -58,6 +58,23 @@ async def test_one_member_wins_a_claim_until_it_releases_it(pair):
     assert await other.claim("session") == other.replica
 
 
+async def test_a_member_that_stops_frees_its_claims_at_once(pair):
+    one, other = pair
+    await one.claim("session")
+    await one.close()
+    assert await other.holder("session", known=one.replica) is None
+    assert await other.claim("session", known=one.replica) == other.replica
+
+
+@pytest.mark.parametrize("query", ["", "?protocol=3&decode_responses=yes&socket_timeout=0.001"])
+async def test_members_need_no_client_command_and_keep_their_own_options(redis, join, query):
+    url = redis.user("managed", "-client", "-@admin") + query
+    one, other = await join(url), await join(url)
+    Echo(other)
+    assert await one.ask(other.replica, "echo", b"x") == b"x"
+    assert await one.claim("session") == await other.claim("session") == one.replica
+
+
 async def test_a_cancelled_claim_does_not_block_the_others(pair):
     one, other = pair
     claiming = asyncio.create_task(one.claim("session"))
@@ -173,7 +190,8 @@ async def test_a_killed_member_is_noticed_promptly(outsider, redis, join):
     assert seconds < 3
     await until(hang.cancelled.is_set)
     assert not await delivered(member.ask(outsider.replica, "hang", b""))
-    assert await member.holder("session") == outsider.replica
+    assert await member.claim("session") == outsider.replica
+    redis.expire(f"*:alive:{outsider.replica}")
     assert await member.claim("session") == member.replica
 
 

@@ -124,8 +124,7 @@ async def test_a_long_hang_ends_calls_and_is_recovered_from(pair, redis):
 
 
 async def test_the_others_learn_that_one_member_was_cut_off(redis, join):
-    redis.run("ACL", "SETUSER", "one", "on", ">pass", "~*", "&*", "+@all")
-    one = await join(f"redis://one:pass@127.0.0.1:{redis.port}")
+    one = await join(redis.user("one"))
     other = await join(redis.url)
     hang, recovered = Hang(one), recoveries(other)
     asking = asyncio.create_task(other.ask(one.replica, "hang", b""))
@@ -134,13 +133,58 @@ async def test_the_others_learn_that_one_member_was_cut_off(redis, join):
     redis.run("CLIENT", "KILL", "USER", "one")
     assert await delivered(asking)
 
-    redis.run("ACL", "SETUSER", "one", "off")
-    redis.run("CLIENT", "KILL", "USER", "one")
-    await all_are(one, up=False)
-    await one.tell_others("echo", b"missed")
-    assert not recovered
-    redis.run("ACL", "SETUSER", "one", "on")
+    with redis.shutting_out("one"):
+        await all_are(one, up=False)
+        await one.tell_others("echo", b"missed")
+        assert not recovered
     await until(lambda: recovered)
+
+
+async def test_a_member_that_is_cut_off_keeps_its_claims_until_its_lease_ends(redis, join):
+    one, other = await join(redis.user("one")), await join(redis.url)
+    Echo(one)
+    await one.claim("session")
+    with redis.shutting_out("one"):
+        assert not await delivered(other.ask(one.replica, "echo", b""))
+        assert await other.holder("session") == await other.claim("session") == one.replica
+
+        redis.expire(f"*:alive:{one.replica}")
+        assert await other.holder("session", known=one.replica) is None
+        assert await other.claim("session", known=one.replica) == other.replica
+
+
+async def test_a_known_holder_stands_while_redis_is_away(pair, redis):
+    one, other = pair
+    await one.claim("session")
+    redis.kill()
+    await all_are(*pair, up=False)
+    assert await other.claim("session", known=one.replica) == one.replica
+    assert await other.holder("session", known=one.replica) == one.replica
+    assert await other.holder("session") is None
+
+
+@pytest.mark.parametrize("lost", ["*", "*:alive:*"], ids=["its data", "the leases"])
+async def test_the_first_to_return_gives_the_others_time_when_redis_has_lost(redis, join, lost):
+    one, other = await join(redis.user("one")), await join(redis.url)
+    recovered = recoveries(other)
+    await one.claim("session")
+    with redis.shutting_out("one"):
+        redis.expire(lost)
+        assert await other.claim("session", known=one.replica) == one.replica
+        await until(lambda: recovered)
+        assert await other.claim("session", known=one.replica) == one.replica
+
+        redis.expire("*:patient:*")
+        assert await other.claim("session", known=one.replica) == other.replica
+
+
+async def test_a_reset_subscription_counts_as_a_break(redis, join):
+    one, other = await join(redis.user("one")), await join(redis.url)
+    Echo(one)
+    recovered = recoveries(one)
+    redis.run("CLIENT", "KILL", "USER", "one", "TYPE", "pubsub")
+    await until(lambda: recovered)
+    assert await other.ask(one.replica, "echo", b"x") == b"x"
 
 
 async def test_emptied_redis_gets_the_claims_back(pair, redis):

@@ -31,6 +31,8 @@ class Call:
 
 
 class Calls:
+    """The calls that are open between this replica and others, in both directions."""
+
     def __init__(self, link: Link, mail: Mail, on_caught_up: Callable[[], None]) -> None:
         self.handlers: dict[str, Handler] = {}
         self.untold = False

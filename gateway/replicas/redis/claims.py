@@ -2,28 +2,38 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from gateway.replicas.redis.link import AwayError, Link
-from gateway.replicas.redis.presence import ALIVE
+from gateway.replicas.redis.presence import LEASES
 from gateway.state.names import digest
 
 log = logging.getLogger(__name__)
 
 RECORD_SECONDS = 3600
-"""How long a claim is remembered after its last renewal, so that its loss can be noticed."""
+"""How long Redis keeps the record of a claim that its replica no longer renews."""
 
-_CLAIM = f"""{ALIVE}
+_FIND = f"""{LEASES}
+local prefix, me, known = unpack(ARGV)
 local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[2] and alive(ARGV[1], holder) then return holder end
-redis.call('SET', KEYS[1], ARGV[2], 'EX', {RECORD_SECONDS})
-return ARGV[2]
+if not holder and known ~= '' and patient(prefix, me) then holder = known end
+if holder and holder ~= me then
+    local state = lease(prefix, holder)
+    if state == LASTS or (not state and patient(prefix, me)) then return holder end
+end
+"""
+"""Gives the other replica that holds the claim, if one does."""
+_CLAIM = f"""{_FIND}
+redis.call('SET', KEYS[1], me, 'EX', {RECORD_SECONDS})
+return me
 """
 _RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 
 
 class Claims:
-    """Nobody takes a claim from a live replica, so it knows its own without asking Redis."""
+    """This replica's claims, and the way to learn of the others'.
+
+    Nobody takes a claim while its holder's lease lasts, so a replica knows its own without Redis.
+    """
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -32,23 +42,25 @@ class Claims:
         """Taken while Redis was away; another replica may have the better right."""
         self._unreleased: set[str] = set()
 
-    async def claim(self, key: str) -> str:
+    async def claim(self, key: str, known: str) -> str:
         if key in self._held:
             return self._link.replica
         self._unreleased.discard(key)
         try:
-            return await self._take(key)
+            return await self._take(key, known)
         except AwayError:
-            self._assumed.add(key)
-            return self._link.replica
+            if known in ("", self._link.replica):
+                self._assumed.add(key)
+            return known or self._link.replica
 
-    async def holder(self, key: str) -> str | None:
+    async def holder(self, key: str, known: str) -> str | None:
         if key in self._held:
             return self._link.replica
-        with suppress(AwayError):
-            if (holder := await self._link.call("GET", self._name(key))) is not None:
-                return str(holder, "ascii")
-        return self._link.replica if key in self._assumed else None
+        try:
+            holder = await self._run(_FIND, key, known)
+        except AwayError:
+            holder = known
+        return holder or (self._link.replica if key in self._assumed else None)
 
     async def release(self, key: str) -> None:
         self._held.discard(key)
@@ -79,25 +91,30 @@ class Claims:
             log.warning("Other replicas now hold %d of this replica's claims", count)
         return count > 0
 
-    async def _take(self, key: str) -> str:
-        link = self._link
-        known = key in self._held or key in self._assumed
+    async def _take(self, key: str, known: str = "") -> str:
+        was_mine = key in self._held or key in self._assumed
         try:
-            reply = await link.call("EVAL", _CLAIM, 1, self._name(key), link.prefix, link.replica)
+            holder = await self._run(_CLAIM, key, known)
         except asyncio.CancelledError:
-            if not known:
+            if not was_mine:
                 # The script may run all the same, and nobody would release its claim.
                 self._unreleased.add(key)
             raise
-        holder = str(reply, "ascii")
-        released = known and key not in self._held and key not in self._assumed
+        released = was_mine and key not in self._held and key not in self._assumed
         self._assumed.discard(key)
-        if holder == link.replica and not released:
+        if holder == self._link.replica and not released:
             self._held.add(key)
             self._unreleased.discard(key)
         else:
             self._held.discard(key)
         return holder
+
+    async def _run(self, script: str, key: str, known: str) -> str:
+        link = self._link
+        holder = await link.call(
+            "EVAL", script, 1, self._name(key), link.prefix, link.replica, known
+        )
+        return str(holder or b"", "ascii")
 
     def _name(self, key: str) -> str:
         return f"{self._link.prefix}claim:{digest(key)}"

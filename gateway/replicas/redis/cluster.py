@@ -27,6 +27,8 @@ RENEW_BEATS = RECORD_SECONDS // BEAT_SECONDS // 3
 
 
 class RedisCluster:
+    """The cluster of all replicas that use one Redis database."""
+
     shared = True
 
     def __init__(self, url: str, sealer: Sealer, metrics: Metrics) -> None:
@@ -85,11 +87,11 @@ class RedisCluster:
     async def add(self, key: str, amount: int, ttl: float) -> int | None:
         return await self._values.add(key, amount, ttl)
 
-    async def claim(self, key: str) -> str:
-        return await self._claims.claim(key)
+    async def claim(self, key: str, known: str = "") -> str:
+        return await self._claims.claim(key, known)
 
-    async def holder(self, key: str) -> str | None:
-        return await self._claims.holder(key)
+    async def holder(self, key: str, known: str = "") -> str | None:
+        return await self._claims.holder(key, known)
 
     async def release(self, key: str) -> None:
         await self._claims.release(key)
@@ -119,7 +121,9 @@ class RedisCluster:
 
     async def keep_up(self) -> None:
         for beat in count():
-            returned = not await presence.renew(self._link) or beat == 0
+            returned = not await presence.renew(
+                self._link, started=self._started, reconnected=beat == 0
+            )
             if returned or beat % RENEW_BEATS == 0:
                 await self._claims.renew()
             # A beat later, those who held a claim before the outage have recorded it again.

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
-from redis.asyncio.connection import AbstractConnection, ConnectionPool, parse_url
+from redis.asyncio import Redis
+from redis.asyncio.client import PubSub
 from redis.exceptions import RedisError
 
-from gateway.config.errors import ConfigError
-from gateway.replicas.redis.pipeline import Argument, Pipeline, send_packed
+from gateway.replicas.redis.client import new_client
+from gateway.replicas.redis.pipeline import Argument, Pipeline
 from gateway.tasks import backoff
 from gateway.telemetry.redact import redact
 
@@ -18,8 +20,6 @@ log = logging.getLogger(__name__)
 
 EVERYONE = "all"
 """Stands for a replica, in the name of the channel that all of them read."""
-
-Connect = Callable[[], AbstractConnection]
 
 FORMAT = 1
 CONNECT_SECONDS = 3
@@ -36,6 +36,8 @@ class AwayError(Exception):
 
 
 class Owner(Protocol):
+    """What a link tells of its connections and of the messages that arrive."""
+
     async def keep_up(self) -> None:
         """Runs for as long as Redis answers, and starts again when it returns."""
 
@@ -45,24 +47,17 @@ class Owner(Protocol):
 
 
 class Link:
-    """After a second of silence nobody waits for Redis; after five, the connections are renewed.
+    """A replica's way to Redis, which connects again by itself.
 
+    After a second of silence nobody waits for Redis; after five, the connections are renewed.
     Between the two nothing is lost, so calls between replicas outlast a short pause.
     """
 
     def __init__(self, url: str, replica: str) -> None:
-        try:
-            options: dict[str, Any] = {**parse_url(url), "protocol": 2, "socket_timeout": None}
-            options |= {"decode_responses": False, "client_name": f"prompt-gateway-{replica}"}
-            self._connection = cast(Connect, ConnectionPool(**options).make_connection)
-            self._connection()
-        except (ValueError, TypeError, RedisError):
-            raise ConfigError(
-                "`redis` is not a usable URL. Its form is redis://[user:password@]host[:port][/db],"
-                " or rediss:// for TLS, with special characters in the password percent-encoded."
-            ) from None
+        self._url = url
+        database = new_client(url).connection_pool.connection_kwargs.get("db", 0)
         # Channels are common to all databases of a server, so the name has to tell them apart.
-        self.prefix = f"prompt-gateway:v{FORMAT}:{options.get('db', 0)}:"
+        self.prefix = f"prompt-gateway:v{FORMAT}:{database}:"
         self.replica = replica
         self.answering = False
         self.last_error: str | None = None
@@ -93,10 +88,11 @@ class Link:
 
     async def run(self, owner: Owner) -> None:
         for attempt in count():
-            commands, messages = self._connection(), self._connection()
+            client = new_client(self._url)
+            messages = client.pubsub()
             try:
-                await self._connect(commands, messages)
-                await self._serve(owner, commands, messages)
+                await self._subscribe(messages)
+                await self._serve(owner, client, messages)
             except* (RedisError, OSError, AwayError) as errors:
                 self.report(str(errors.exceptions[0]) or "it does not answer")
             except* Exception:
@@ -107,27 +103,21 @@ class Link:
                     self._pipeline.abandon()
                     self._pipeline = None
                     owner.disconnected()
-                for connection in (commands, messages):
-                    await connection.disconnect(nowait=True)
+                await _close(client, messages)
             self.tried.set()
             await asyncio.sleep(backoff(attempt, RETRY_SECONDS))
 
-    async def _connect(self, commands: AbstractConnection, messages: AbstractConnection) -> None:
+    async def _subscribe(self, messages: PubSub) -> None:
         channels = (self.channel(self.replica), self.channel(EVERYONE))
         async with asyncio.timeout(CONNECT_SECONDS):
-            for connection in (commands, messages):
-                await connection.connect()  # type: ignore[no-untyped-call]
-            await messages.send_command("SUBSCRIBE", *channels)
+            await messages.subscribe(*channels)
             for _ in channels:
-                await messages.read_response()
+                await messages.get_message(timeout=None)
 
-    async def _serve(
-        self, owner: Owner, commands: AbstractConnection, messages: AbstractConnection
-    ) -> None:
-        self._pipeline = pipeline = Pipeline(commands, self.report)
+    async def _serve(self, owner: Owner, client: Redis, messages: PubSub) -> None:
+        self._pipeline = pipeline = Pipeline(client, self.report)
         async with asyncio.TaskGroup() as group:
-            group.create_task(pipeline.write())
-            group.create_task(pipeline.read())
+            group.create_task(pipeline.run())
             group.create_task(self._listen(messages, owner.received))
             group.create_task(self._watch_messages(messages))
             while True:
@@ -146,22 +136,33 @@ class Link:
                 else:
                     raise TimeoutError
 
-    async def _listen(self, messages: AbstractConnection, deliver: Callable[[bytes], None]) -> None:
-        while True:
-            kind, *_, content = await messages.read_response()
+    async def _listen(self, messages: PubSub, deliver: Callable[[bytes], None]) -> None:
+        async for message in messages.listen():
             self._heard += 1
-            if kind == b"message":
-                deliver(content)
+            if message["type"] == "message":
+                deliver(message["data"])
+            elif message["type"] == "subscribe":
+                # redis-py has connected again by itself, and what was sent meanwhile is lost.
+                break
+        raise ConnectionResetError("the subscription was reset")
 
-    async def _watch_messages(self, messages: AbstractConnection) -> None:
+    async def _watch_messages(self, messages: PubSub) -> None:
         """A connection that only listens would not notice that a router has dropped it."""
         heard, quiet = self._heard, 0
         while quiet < PING_TICKS + LOST_TICKS:
             await asyncio.sleep(TICK)
             heard, quiet = self._heard, quiet + 1 if heard == self._heard else 0
             if quiet == PING_TICKS:
-                await send_packed(messages, messages.pack_command("PING"))
+                await messages.ping()
         raise TimeoutError
+
+
+async def _close(client: Redis, messages: PubSub) -> None:
+    # A TLS connection would wait for a Redis that hangs to take its leave.
+    with suppress(RedisError, OSError):
+        async with asyncio.timeout(TICK):
+            await messages.aclose()
+            await client.aclose()
 
 
 async def _silence(pipeline: Pipeline, ticks: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from gateway.replicas.redis.link import AwayError, Link
-from gateway.replicas.redis.presence import ALIVE
+from gateway.replicas.redis.presence import LEASES
 from gateway.state.seal import Sealer
 
 # Redis disconnects a subscriber that falls 32 MB behind. So a large body is stored in parts, which
@@ -19,13 +19,16 @@ INLINE_BYTES = 32 * 1024
 PART_BYTES = 256 * 1024
 PART_SECONDS = 60
 
-_SEND = f"""{ALIVE}
-if not alive(ARGV[1], ARGV[2]) then return 0 end
+# A machine that froze or vanished leaves its subscription open, so that alone shows no receiver.
+_SEND = f"""{LEASES}
+if lease(ARGV[1], ARGV[2]) ~= LASTS then return 0 end
 return redis.call('PUBLISH', ARGV[1] .. 'to:' .. ARGV[2], ARGV[3])
 """
 
 
 class Kind(IntEnum):
+    """What a letter is for."""
+
     ASK = 1
     EVENT = 2
     ANSWER = 3
@@ -42,6 +45,8 @@ class Kind(IntEnum):
 
 
 class Letter(msgspec.Struct):
+    """One message between replicas, about the calls that it names."""
+
     kind: Kind
     sender: str
     calls: list[str]
@@ -56,6 +61,8 @@ class Letter(msgspec.Struct):
 
 
 class Mail:
+    """Sends letters, and hands those that arrive to one reader in their order."""
+
     def __init__(self, link: Link, sealer: Sealer) -> None:
         self._link = link
         self._sealer = sealer

@@ -1,27 +1,30 @@
-"""Many callers' commands on one connection."""
+"""Many callers' commands, in one order."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from redis.asyncio.connection import AbstractConnection
+from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
 Argument = bytes | str | int
 
+BATCH_BYTES = 256 * 1024
+"""Redis is heard from once a batch, so a larger one could be taken for its silence."""
+
 
 class Pipeline:
-    """Commands are sent in the order given, without waiting for earlier replies.
+    """Sends commands in the order given. Those that come while others are out make the next batch.
 
-    redis-py's own client takes a connection for each command in flight, which keeps no order, and
-    drops it when the caller is cancelled.
+    Commands given to redis-py one by one would each take a connection, which keeps no order, and
+    drop it when the caller is cancelled.
     """
 
-    def __init__(self, connection: AbstractConnection, on_refusal: Callable[[str], None]) -> None:
+    def __init__(self, client: Redis, on_refusal: Callable[[str], None]) -> None:
         self.heard = 0
         """How many replies have come."""
-        self._connection = connection
+        self._client = client
         self._on_refusal = on_refusal
         self._unsent: deque[tuple[Argument, ...]] = deque()
         self._waiting: deque[asyncio.Future[Any]] = deque()
@@ -45,27 +48,24 @@ class Pipeline:
             if not reply.done():
                 reply.set_result(TimeoutError())
 
-    async def write(self) -> None:
+    async def run(self) -> None:
         while await self._wake.wait():
             self._wake.clear()
-            packed = self._connection.pack_commands(self._unsent)
-            self._unsent.clear()
-            await send_packed(self._connection, packed)
+            while self._unsent:
+                for result in await self._send_batch():
+                    self._settle(result)
 
-    async def read(self) -> None:
-        while True:
-            try:
-                result = await self._connection.read_response()
-            except ResponseError as refusal:
-                result = refusal
-                self._on_refusal(str(refusal))
-            self.heard += 1
-            if not (reply := self._waiting.popleft()).done():
-                reply.set_result(result)
+    async def _send_batch(self) -> list[Any]:
+        batch, size = self._client.pipeline(transaction=False), 0
+        while self._unsent and size < BATCH_BYTES:
+            command = self._unsent.popleft()
+            size += sum(len(part) for part in command if not isinstance(part, int))
+            batch.execute_command(*command)
+        return await batch.execute(raise_on_error=False)
 
-
-async def send_packed(connection: AbstractConnection, packed: list[bytes]) -> None:
-    # redis-py would connect again unnoticed, with replies and subscriptions lost.
-    if not connection.is_connected:
-        raise ConnectionResetError("the connection was closed")
-    await connection.send_packed_command(packed, check_health=False)
+    def _settle(self, result: object) -> None:
+        if isinstance(result, ResponseError):
+            self._on_refusal(str(result))
+        self.heard += 1
+        if not (reply := self._waiting.popleft()).done():
+            reply.set_result(result)

@@ -1,30 +1,47 @@
 """Which replicas are alive.
 
-One is alive while it listens on its channel and renews a lease. The first ends the moment that its
-process does. The second covers a machine that froze or vanished with its connections left open.
+Each renews a lease once a second, and keeps its claims for as long as that lasts, whatever happens
+to its connections. A lease ends when it runs out, or at once when its replica stops in order.
+
+A replica that comes back to Redis cannot tell whether the others are about to: their leases may
+have run out in the same outage, or been lost with Redis's data. So for the length of one lease it
+is patient, and takes a missing lease for one that lasts.
 """
 
 from gateway.replicas.redis.link import EVERYONE, Link
 
 LEASE_MS = 8000
 
-ALIVE = """
-local function alive(prefix, replica)
-    return redis.call('EXISTS', prefix .. 'alive:' .. replica) == 1
-        and redis.call('PUBSUB', 'NUMSUB', prefix .. 'to:' .. replica)[2] > 0
+LEASES = """
+local function lease(prefix, replica)
+    return redis.call('GET', prefix .. 'alive:' .. replica)
 end
+local function patient(prefix, replica)
+    return not lease(prefix, replica) or redis.call('EXISTS', prefix .. 'patient:' .. replica) == 1
+end
+local LASTS, RESIGNED = '1', '0'
 """
-"""A Lua function for scripts to start with."""
+"""Lua for scripts to start with."""
+
+_RENEW = f"""{LEASES}
+local prefix, replica, length, started, reconnected = unpack(ARGV)
+local before = lease(prefix, replica)
+if before == RESIGNED then return 1 end
+redis.call('SET', prefix .. 'alive:' .. replica, LASTS, 'PX', length)
+if before and reconnected == '0' then return 1 end
+if started == '1' then redis.call('SET', prefix .. 'patient:' .. replica, 1, 'PX', length) end
+return 0
+"""
 
 
-async def renew(link: Link) -> bool:
-    """False if the lease had run out, or Redis has lost its data."""
-    lease = f"{link.prefix}alive:{link.replica}"
-    return await link.call("SET", lease, 1, "PX", LEASE_MS, "GET") is not None
+async def renew(link: Link, *, started: bool, reconnected: bool) -> bool:
+    """False after a break: a new connection, a lease that had run out, or a Redis that forgot."""
+    arguments = link.prefix, link.replica, LEASE_MS, int(started), int(reconnected)
+    return bool(await link.call("EVAL", _RENEW, 0, *arguments))
 
 
 async def resign(link: Link) -> None:
-    await link.call("DEL", f"{link.prefix}alive:{link.replica}")
+    await link.call("SET", f"{link.prefix}alive:{link.replica}", 0, "PX", LEASE_MS)
 
 
 async def headcount(link: Link) -> int:

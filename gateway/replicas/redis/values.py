@@ -25,6 +25,8 @@ return redis.call('INCRBY', KEYS[1], ARGV[1])
 
 
 class Values:
+    """Sealed values and plain counters. Without Redis, values are kept in this process."""
+
     def __init__(self, link: Link, sealer: Sealer) -> None:
         self._link = link
         self._sealer = sealer
