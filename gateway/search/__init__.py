@@ -1,0 +1,1 @@
+"""Ranked search in the lists that clients get. Only `searcher` is cheap to import."""

@@ -1,0 +1,89 @@
+"""The one search: in tools, prompts, skills or resources, as a caller gets their list."""
+
+import asyncio
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from msgspec import Raw
+
+from gateway.protocol import errors
+from gateway.protocol.wire import Encoded
+from gateway.search.loading import ModelLoader
+from gateway.tasks import Tasks
+
+if TYPE_CHECKING:
+    from gateway.search.entries import Entries, IndexedList
+
+LONGEST_QUERY = 2000
+
+
+class Searcher:
+    """Ranks the entries of a list. It sees nothing but that list, so nothing hidden can count.
+
+    What it has made of a list lives as long as the list does. The libraries are imported at the
+    first search, in a thread.
+    """
+
+    def __init__(self) -> None:
+        self.models: dict[str, ModelLoader] = {}
+        self._separator = "__"
+        self._entries: Entries | None = None
+        self._lists = WeakKeyDictionary[Encoded, "asyncio.Task[IndexedList]"]()
+        self._tasks = Tasks()
+
+    def configure(self, separator: str, models: Iterable[str] = ()) -> None:
+        """Starts to load the models that are new."""
+        self._separator = separator
+        self.models = {
+            source: self.models.get(source) or ModelLoader(source, self._tasks) for source in models
+        }
+
+    def prepare(self, listed: Encoded, model: str | None = None) -> None:
+        """Indexes in the background a list that is likely to be searched."""
+
+        async def prepare() -> None:
+            indexed = await self._indexed(listed)
+            if loader := self.models.get(model or ""):
+                await loader.settled()
+                if vectors := await loader.vectors():
+                    vectors.prepare(indexed)
+
+        if listed not in self._lists:
+            self._tasks.spawn(prepare())
+
+    async def search(
+        self, listed: Encoded, query: str, limit: int | None = None, model: str | None = None
+    ) -> list[Raw]:
+        """The entries that match, best first. A blank query matches all."""
+        if len(query) > LONGEST_QUERY:
+            raise errors.invalid_params(f"A search may have {LONGEST_QUERY:,} characters at most")
+        indexed, query = await self._indexed(listed), query.strip()
+        if not query or not indexed.definitions:
+            return indexed.definitions[:limit]
+        from gateway.search import ranking
+
+        assert self._entries is not None
+        scores = self._entries.words.scores(indexed.selection, query)
+        loader = self.models.get(model or "")
+        vectors = await loader.vectors() if loader else None
+        if vectors and (near := await vectors.similarities(indexed, query)) is not None:
+            scores = ranking.combined(scores, near, limit)
+        return [indexed.definitions[at] for at in ranking.best(indexed, scores, query, limit)]
+
+    async def _indexed(self, listed: Encoded) -> "IndexedList":
+        if listed not in self._lists:
+            self._lists[listed] = self._tasks.spawn(self._index(listed.raw))
+        return await asyncio.shield(self._lists[listed])
+
+    async def _index(self, listed: Raw) -> "IndexedList":
+        if self._entries is None:
+            await asyncio.to_thread(import_module, "gateway.search.ranking")
+            from gateway.search.entries import Entries
+
+            self._entries = Entries() if self._entries is None else self._entries
+        return await self._entries.index(listed, self._separator)
+
+    async def close(self) -> None:
+        await self._tasks.close()
