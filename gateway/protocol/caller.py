@@ -18,6 +18,8 @@ class Rules(Protocol):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Caller:
+    """The holder of one key or token, with what it may do."""
+
     name: str
     """Unique to a key, or to a token's issuer and subject."""
     credential: str = ""
@@ -28,6 +30,8 @@ class Caller:
     scrape: bool = False
     expires: float | None = None
     """When the token ends, by `clock.wall`."""
+    caveat: str = ""
+    """Why the rules may be narrower than the caller expects. It is added to a refusal."""
 
 
 LOCAL = Caller("local", admin=True)

@@ -275,6 +275,69 @@ async def test_a_token_that_is_granted_nothing_gets_403(provider, trusting, clai
 async def test_naming_admins_or_guests_shuts_nobody_else_out(provider, trusting):
     groups = {"ops": {"admin": True}, "guests": {"deny": ["db__*"]}}
     known = trusting(groups=groups, group_claim="realm_access.roles")
-    assert usable(await admitted(known, provider.token(RESOURCE))) == ["docs", "db"]
+    other = provider.token(RESOURCE, realm_access={"roles": ["offline_access"]})
+    assert usable(await admitted(known, other)) == ["docs", "db"]
     guest = provider.token(RESOURCE, realm_access={"roles": ["guests"]})
     assert usable(await admitted(known, guest)) == ["docs"]
+
+
+CONTRACTORS = {"contractors": {"deny": ["db__*"]}}
+OVERAGE = {"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {"endpoint": "x"}}}
+
+
+@pytest.mark.parametrize(
+    ("claims", "why"),
+    [
+        (OVERAGE, "too many"),
+        (OVERAGE | {"groups": ["staff"]}, "too many"),
+        ({"hasgroups": True}, "too many"),
+        ({}, "no `groups` claim"),
+        ({"groups": [{"name": "contractors"}]}, "not a list of names"),
+        ({"groups": {"contractors": {}}}, "not a list of names"),
+    ],
+)
+async def test_unknown_groups_escape_no_deny(provider, trusting, claims, why):
+    token = provider.token(RESOURCE, **claims)
+    caller = await admitted(trusting(groups=CONTRACTORS), token)
+    assert usable(caller) == ["docs"]
+    assert why in caller.caveat
+    assert why in (await denial(trusting(groups={"members": {}}), token)).message
+    unrestricted = await admitted(trusting(groups={"ops": {"admin": True}}), token)
+    assert (usable(unrestricted), unrestricted.caveat) == (["docs", "db"], "")
+
+
+async def test_a_provider_may_be_trusted_to_leave_out_only_an_empty_claim(provider, trusting):
+    known = trusting(groups=CONTRACTORS, omits_empty_groups=True)
+    assert usable(await admitted(known, provider.token(RESOURCE))) == ["docs", "db"]
+    assert usable(await admitted(known, provider.token(RESOURCE, **OVERAGE))) == ["docs"]
+
+
+@pytest.mark.parametrize(
+    ("named", "groups", "denied"),
+    [
+        ("contractors", ["/contractors"], True),
+        ("contractors", ["/staff/contractors/emea"], True),
+        ("contractors", ["CORP\\Contractors"], True),
+        ("contractors", ["CN=Contractors,OU=Groups,DC=example"], True),
+        ("contractors", ["contractors@example.com"], True),
+        ("contractors", "staff contractors", True),
+        ("contractors", "staff,contractors", True),
+        ("/staff/contractors", ["/staff/contractors/emea"], True),
+        ("/staff/contractors", ["contractors"], True),
+        ("/staff/contractors", ["/staff", "/other/contractors"], False),
+        ("contractors", ["subcontractors", "former contractors"], False),
+        ("contractors", [], False),
+    ],
+)
+async def test_a_deny_knows_each_spelling_of_a_group(provider, trusting, named, groups, denied):
+    known = trusting(groups={named: {"deny": ["db__*"]}})
+    caller = await admitted(known, provider.token(RESOURCE, groups=groups))
+    assert (usable(caller), caller.caveat) == (["docs"] if denied else ["docs", "db"], "")
+
+
+@pytest.mark.parametrize(
+    ("group", "admin"), [("/ops", True), ("/guests/ops", False), ("/ops/x", False), ("OPS", False)]
+)
+async def test_only_the_group_itself_grants(provider, trusting, group, admin):
+    known = trusting(groups={"ops": {"admin": True}})
+    assert (await admitted(known, provider.token(RESOURCE, groups=[group]))).admin is admin

@@ -7,26 +7,18 @@ from urllib.parse import unquote
 from yarl import URL
 
 from gateway.auth.errors import DeniedError
+from gateway.auth.inbound.groups import Membership
 from gateway.auth.inbound.rules import rules_for
 from gateway.config.model import Config, Grant, OAuth
 from gateway.protocol.caller import Caller
 
 _WHOLE_GATEWAY = ("", "/mcp", "/sse")
+_UNKNOWN_GROUPS = "The token's groups are unknown, so the `deny` of every group applies to it: "
 
 
 def _texts(claim: object) -> list[str]:
     values = claim if isinstance(claim, list) else [claim]
     return [value for value in values if isinstance(value, str)]
-
-
-def _claim(claims: Mapping[str, Any], name: str) -> object:
-    """A claim by its name, or by a path such as Keycloak's `realm_access.roles`."""
-    if name in claims:
-        return claims[name]
-    value: object = claims
-    for step in name.split("."):
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
 
 
 def _comparable(audience: str) -> str:
@@ -45,6 +37,8 @@ def _allowed(grant: Grant) -> tuple[str, ...]:
 
 
 class Grants:
+    """Turns the claims of a verified token into a caller with rules."""
+
     def __init__(self, config: Config, oauth: OAuth) -> None:
         self._oauth = oauth
         self._separator = config.separator
@@ -67,18 +61,25 @@ class Grants:
 
     def caller(self, claims: Mapping[str, Any], credential: str) -> Caller:
         labels = self._servers(_texts(claims["aud"]))
-        held = self._held(claims)
+        member = Membership(claims, self._oauth)
+        held = self._held(claims, member)
         admin = labels is None and any(grant.admin for grant in held)
         scrape = labels is None and any(grant.scrape for grant in held)
         allow = [glob for grant in held for glob in _allowed(grant)]
         if not self._members_only and not scrape:
             allow = ["*"]
         if not (allow or admin or scrape):
-            raise DeniedError(403, "The token has no scope or group that this gateway lets in")
-        deny = [glob for grant in held for glob in grant.deny]
+            message = "The token has no scope or group that this gateway lets in"
+            if member.unknown and self._oauth.groups:
+                message += f". Its groups are unknown: {member.unknown}"
+            raise DeniedError(403, message)
+        groups = self._oauth.groups.items()
+        denying = [grant for group, grant in groups if grant.deny and member.maybe_in(group)]
+        deny = [glob for grant in (*held, *denying) for glob in grant.deny]
+        caveat = _UNKNOWN_GROUPS + member.unknown if member.unknown and denying else ""
         rules = rules_for(allow, deny, self._separator, labels)
         name = f"{self._oauth.issuer}#{claims['sub']}"
-        return Caller(name, credential, rules, admin, scrape, claims["exp"])
+        return Caller(name, credential, rules, admin, scrape, claims["exp"], caveat=caveat)
 
     def _servers(self, audiences: list[str]) -> frozenset[str] | None:
         """The servers that a token was issued for, or None if it is for the whole gateway."""
@@ -93,13 +94,10 @@ class Grants:
             "or one of its auth.oauth.audiences",
         )
 
-    def _held(self, claims: Mapping[str, Any]) -> list[Grant]:
+    def _held(self, claims: Mapping[str, Any], member: Membership) -> list[Grant]:
         # RFC 9068 says `scope`; Entra and Okta say `scp`.
         scopes = " ".join(_texts(claims.get("scope")) + _texts(claims.get("scp"))).split()
-        groups = _texts(_claim(claims, self._oauth.group_claim))
         return [
-            listed[name]
-            for listed, names in ((self._oauth.scopes, scopes), (self._oauth.groups, groups))
-            for name in names
-            if name in listed
+            *(grant for scope, grant in self._oauth.scopes.items() if scope in scopes),
+            *(grant for group, grant in self._oauth.groups.items() if member.surely_in(group)),
         ]

@@ -28,6 +28,8 @@ def hash_of(key: str) -> str:
 
 
 class Access(Section):
+    """Rules on what may be used."""
+
     guards = ("allow",)
 
     allow: tuple[Filled, ...] | None = setting(
@@ -37,16 +39,22 @@ class Access(Section):
 
 
 class RateLimit(Section):
+    """How many requests one caller may send."""
+
     requests: Positive = setting("Requests allowed in each period.")
     per: Timeout = setting("The period.", 60)
 
 
 class Grant(Access):
+    """What a key, a scope or a group gives."""
+
     admin: bool = setting("May read `/status`, `/metrics` and the console's data.", False)
     scrape: bool = setting("May read `/metrics`.", False)
 
 
 class Key(Grant):
+    """An API key, and what it gives."""
+
     key: Bearer | None = setting("The bearer token. Give this or `key_hash`.", None, repr=False)
     key_hash: KeyHash | None = setting("`sha256:` and the token's digest in hexadecimal.", None)
     rate_limit: RateLimit | None = setting("Replaces `auth.rate_limit` for this key.", None)
@@ -64,6 +72,8 @@ class Key(Grant):
 
 
 class OAuth(Section):
+    """The provider whose tokens clients may present, and what the tokens give."""
+
     guards = ("scopes", "groups")
 
     issuer: HttpUrl = setting("The provider whose tokens are accepted, exactly as in `iss`.")
@@ -73,11 +83,16 @@ class OAuth(Section):
     )
     advertised_scopes: tuple[Filled, ...] = setting("Scopes that clients are told to ask for.", ())
     group_claim: Filled = setting("The claim that lists a person's groups.", "groups")
+    omits_empty_groups: bool = setting(
+        "The provider leaves that claim out only for someone who is in no group.", False
+    )
     scopes: dict[str, Grant] = setting("What each scope grants.", {})
     groups: dict[str, Grant] = setting("What each group grants.", {})
 
 
 class Auth(Section):
+    """Who may call, and what they may use."""
+
     guards = ("keys", "oauth")
 
     keys: dict[str, Key] = setting("API keys, by the caller's name.", {})
