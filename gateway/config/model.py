@@ -37,6 +37,8 @@ Separator = Annotated[str, matching(r"[!-~]{1,8}", "must be 1 to 8 ASCII charact
 
 
 class Config(Section):
+    """All the settings of a gateway."""
+
     guards = ("auth", "lock_file")
 
     servers: dict[str, Server] = Field(alias="mcpServers", description="The upstreams, by name.")

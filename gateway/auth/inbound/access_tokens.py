@@ -33,6 +33,8 @@ _REGISTRY = _Registry(algorithms=_ALGORITHMS, strict_check_header=False)
 
 
 class AccessTokens:
+    """Verifies one issuer's tokens, and remembers the callers of the good ones."""
+
     def __init__(self, config: Config, oauth: OAuth, previous: "AccessTokens | None") -> None:
         self._issuer = oauth.issuer
         self._keys: SigningKeys = SigningKeys(oauth, previous._keys if previous else None)

@@ -42,6 +42,8 @@ class _Bucket:
 
 
 class RateLimiter:
+    """Counts each caller's requests against its limit, and shares the counts with replicas."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._default: RateLimit | None = None

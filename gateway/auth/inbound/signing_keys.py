@@ -28,6 +28,8 @@ _PATIENCE = 1
 
 
 class SigningKeys:
+    """An issuer's public keys, fetched when they are needed and kept while it is away."""
+
     def __init__(self, oauth: OAuth, previous: "SigningKeys | None" = None) -> None:
         self._source = oauth.issuer, oauth.jwks_url
         self._keys: list[jwk.Key] = []

@@ -30,6 +30,8 @@ class FromFile:
 
 
 class Section(BaseModel):
+    """A frozen table of settings that refuses keys which it does not know."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,

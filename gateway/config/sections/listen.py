@@ -57,11 +57,15 @@ PublicUrl = Annotated[
 
 
 class Tls(Section):
+    """The certificate with which the gateway serves HTTPS."""
+
     cert_file: FilePath = setting("The PEM certificate chain.")
     key_file: FilePath = setting("Its PEM private key.")
 
 
 class Listen(Section):
+    """Where the gateway is reached, and by which hosts and pages."""
+
     guards = ("tls",)
 
     host: Address = setting("The address to bind. `--host` overrides it.", "127.0.0.1")

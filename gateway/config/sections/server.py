@@ -3,13 +3,14 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, WithJsonSchema, model_validator
 
 from gateway.config.errors import Invalid, without_value
 from gateway.config.sections.base import FilePath, Filled, HttpUrl, Section, Word, matching, setting
 from gateway.config.sections.headers import ForwardedHeaders, StaticHeaders
 from gateway.config.sections.prefixes import PREFIX
 from gateway.config.sections.units import Count, Duration, Positive, Timeout
+from gateway.protocol import revisions
 
 
 def _variables(env: dict[str, str]) -> dict[str, str]:
@@ -27,10 +28,17 @@ Prefix = Annotated[
         f"({PREFIX})?", 'may hold only letters, digits, `-` and single inner `_`; use "" for none'
     ),
 ]
-Protocol = Literal["auto", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
+_PROTOCOLS = ["auto", *sorted(revisions.ALL)]
+Protocol = Annotated[
+    str,
+    matching("|".join(_PROTOCOLS), f"must be one of {', '.join(_PROTOCOLS)}"),
+    WithJsonSchema({"type": "string", "enum": _PROTOCOLS}),
+]
 
 
 class UpstreamOAuth(Section):
+    """How the gateway signs in to an upstream."""
+
     grant: Literal["login", "client_credentials"] = setting(
         "`login` uses the token from `prompt-gateway login`; `client_credentials` needs no person.",
         "login",
@@ -50,6 +58,8 @@ class UpstreamOAuth(Section):
 
 
 class Server(Section):
+    """The settings of one upstream."""
+
     guards = ("include", "include_tools")
 
     url: HttpUrl | None = setting(
@@ -116,8 +126,9 @@ class Server(Section):
             for name in ("forward_headers", "ca_file", "oauth"):
                 if getattr(self, name):
                     raise Invalid("works only with `url`; give a program its `env` instead", name)
-        if self.transport == "sse" and self.protocol == "2026-07-28":
-            raise Invalid("2026-07-28 has no HTTP+SSE transport; remove one of the two", "protocol")
+        if self.transport == "sse" and self.protocol == revisions.STATELESS:
+            message = f"{self.protocol} has no HTTP+SSE transport; remove one of the two"
+            raise Invalid(message, "protocol")
         sent = (*self.headers, *self.forward_headers.values())
         if self.oauth and "authorization" in map(str.lower, sent):
             raise Invalid(

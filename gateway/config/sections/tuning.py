@@ -7,6 +7,8 @@ from gateway.config.sections.units import MIB, Count, Duration, Positive, Size, 
 
 
 class Limits(Section):
+    """Bounds on sizes and counts."""
+
     request_bytes: Size = setting("One request from a client.", 16 * MIB)
     upstream_message_bytes: Size = setting(
         "One message from a server, also after decompression.", 64 * MIB
@@ -27,6 +29,8 @@ class Limits(Section):
 
 
 class Timeouts(Section):
+    """How long things may take."""
+
     list_wait: Duration = setting("How long a list waits for a running server.", 5)
     start_wait: Duration = setting(
         "How long after its launch a list waits for a stdio server that is starting.", 20
@@ -57,6 +61,8 @@ class Timeouts(Section):
 
 
 class Log(Section):
+    """What is logged, and how."""
+
     level: Literal["debug", "info", "warning", "error"] = setting(
         "The least that is logged: `debug`, `info`, `warning` or `error`.", "info"
     )
