@@ -46,17 +46,18 @@ def fixture(era, log):
     return listening([sys.executable, "-m", "tests.conformance.fixture", era], log)
 
 
-def write_config(folder, servers):
-    config = {"mcpServers": servers, "state_dir": str(folder / "state"), "timeouts": {"grace": 1}}
+def write_config(folder, servers, **timeouts):
+    config = {"mcpServers": servers, "state_dir": str(folder / "state")}
+    config["timeouts"] = {"grace": 1, **timeouts}
     path = folder / "gateway.json"
     path.write_text(json.dumps(config))
     return path
 
 
 @contextmanager
-def gateway(servers, log):
+def gateway(servers, log, **timeouts):
     """Yields the `/mcp` URL of a new gateway over these `mcpServers`."""
     with tempfile.TemporaryDirectory() as folder:
-        config = write_config(Path(folder), servers)
+        config = write_config(Path(folder), servers, **timeouts)
         with listening([GATEWAY, "serve", "--config", config, "--port", "0"], log, grace=20) as url:
             yield url
