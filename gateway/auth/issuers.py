@@ -1,5 +1,6 @@
 """What an authorization server says about itself (RFC 8414 and OpenID Connect Discovery)."""
 
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,6 +14,8 @@ T = TypeVar("T")
 
 
 class Issuer(msgspec.Struct, frozen=True):
+    """The metadata of an authorization server."""
+
     issuer: str
     authorization_endpoint: str | None = None
     token_endpoint: str | None = None
@@ -22,6 +25,12 @@ class Issuer(msgspec.Struct, frozen=True):
     code_challenge_methods_supported: tuple[str, ...] = ()
     token_endpoint_auth_methods_supported: tuple[str, ...] = ("client_secret_basic",)
     authorization_response_iss_parameter_supported: bool = False
+
+
+def is_issuer(name: str, declared: str) -> bool:
+    """Whether `name` is the `declared` issuer. Entra ID declares one pattern for all tenants."""
+    pattern = re.escape(declared).replace(re.escape("{tenantid}"), "[^/]+")
+    return name == declared or re.fullmatch(pattern, name) is not None
 
 
 def parse(what: str, document: dict[str, Any], shape: type[T]) -> T:
@@ -48,8 +57,11 @@ def checked_url(what: str, url: str | None, configured: str) -> str:
     raise CredentialsError(f"{what} must be an https URL")
 
 
-async def describe(web: Web, issuer: str) -> Issuer:
-    """Read an issuer's metadata, trying its places in the order that MCP lays down."""
+async def describe(web: Web, issuer: str, *, configured: bool = False) -> Issuer:
+    """Read an issuer's metadata, trying its places in the order that MCP lays down.
+
+    It must name the issuer exactly, unless that is a `configured` one.
+    """
     what = "the authorization server's metadata"
     url = URL(issuer, encoded=True)
     origin, path = url.origin(), url.raw_path.rstrip("/")
@@ -68,7 +80,9 @@ async def describe(web: Web, issuer: str) -> Issuer:
             continue
         if answer.status == 200 and "issuer" in answer.document:
             found = parse(what, answer.document, Issuer)
-            if found.issuer == issuer:
+            alike = configured and is_issuer(issuer.rstrip("/"), found.issuer.rstrip("/"))
+            if alike or found.issuer == issuer:
                 return found
             problem = f"{what} is for the issuer {found.issuer[:200]!r}, not {issuer[:200]!r}"
+            problem += "" if configured else "; if both are one provider, set oauth.issuer to it"
     raise CredentialsError(problem or f"{what} was not found (HTTP {answer.status})")

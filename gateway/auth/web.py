@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import aclosing, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import orjson
-from yarl import URL
 
 from gateway import web
 from gateway.auth.errors import CredentialsError
+from gateway.auth.reach import Reach
 from gateway.protocol.headers import EVENTS, JSON
 
 TIMEOUT = 10
@@ -24,6 +24,8 @@ class RedirectError(CredentialsError):
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """What came back, with the WWW-Authenticate header as `challenge`."""
+
     status: int
     document: dict[str, Any]
     """Empty unless the body is a JSON object."""
@@ -32,7 +34,10 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Web:
+    """Asks for documents, each over a connection of its own, and only within `reach`."""
+
     ca_file: Path | None = None
+    reach: Reach | None = None
 
     async def send(
         self, what: str, url: str, body: bytes = b"", headers: Mapping[str, str] = {}
@@ -40,32 +45,23 @@ class Web:
         """GET, or POST a body. Errors say `what` was asked, since a URL may hold a secret."""
         try:
             async with asyncio.timeout(TIMEOUT):
-                return await self._follow(what, url, body, {"accept": JSON, **headers})
+                return await self._ask(what, url, body, {"accept": JSON, **headers})
         except TimeoutError:
             raise CredentialsError(f"{what} did not answer within {TIMEOUT} s") from None
         except web.TooLargeError:
             raise CredentialsError(f"{what} answered with more than {_MAX_BYTES} bytes") from None
+        except web.RedirectError as error:
+            raise RedirectError(f"{what} {error.reason}, which is not followed") from None
         except web.WebError as error:
             raise CredentialsError(f"{what} cannot be reached: {error.reason}") from None
 
-    async def _follow(self, what: str, url: str, body: bytes, headers: dict[str, str]) -> Answer:
-        client = web.client_for(url, self.ca_file)
-        method, followed = ("POST", (307, 308)) if body else ("GET", (301, 302, 303, 307, 308))
-        for _ in range(web.MAX_REDIRECTS + 1):
-            with closing(await client.send(method, url, headers, body)) as response:
-                if response.status not in followed:
-                    challenge = response.header_list("www-authenticate")
-                    return Answer(response.status, await _document(response), challenge)
-                url = _within_origin(what, url, response.header("location"))
-        raise RedirectError(f"{what} redirects more than {web.MAX_REDIRECTS} times")
-
-
-def _within_origin(what: str, url: str, location: str) -> str:
-    with suppress(ValueError):
-        target = URL(url).join(URL(location))
-        if web.same_origin(URL(url), target):
-            return str(target)
-    raise RedirectError(f"{what} redirects to another origin, which is not followed")
+    async def _ask(self, what: str, url: str, body: bytes, headers: dict[str, str]) -> Answer:
+        addresses = await self.reach.addresses(what, url) if self.reach else None
+        async with aclosing(web.client_for(url, self.ca_file, addresses=addresses)) as client:
+            response = await client.request("POST" if body else "GET", url, headers, body)
+            with closing(response):
+                challenge = response.header_list("www-authenticate")
+                return Answer(response.status, await _document(response), challenge)
 
 
 async def _document(response: web.Response) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from contextlib import closing
+from contextlib import aclosing, closing
 from itertools import count
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -87,9 +87,8 @@ class Remote:
         credential = {"authorization": f"Bearer {self._key}"} if self._key else {}
         sent = caller_headers() | credential | sent
         try:
-            async with asyncio.timeout(patience):
-                client = web.client_for(url)
-                response = await client.send("POST" if body else "GET", url, sent, body)
+            async with asyncio.timeout(patience), aclosing(web.client_for(url)) as client:
+                response = await client.request("POST" if body else "GET", url, sent, body)
                 with closing(response):
                     body = await response.read(_MOST_BYTES)
         except web.UnsendableError:

@@ -18,6 +18,8 @@ _HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "Conn
 
 @dataclass(frozen=True, slots=True)
 class Callback:
+    """The redirect URI of one sign-in."""
+
     url: str
     state: str
     response: asyncio.Future[dict[str, str]]

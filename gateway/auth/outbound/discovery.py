@@ -30,6 +30,8 @@ class _Metadata(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class Protection:
+    """How an upstream is protected."""
+
     resource: str
     """The upstream's name for itself, which its tokens are asked for."""
     issuer: Issuer
@@ -54,20 +56,29 @@ def canonical(url: str) -> str:
     return f"{parsed.origin()}{parsed.raw_path if parsed.raw_path != '/' else ''}"
 
 
-async def discover(web: Web, server: Server, preferred: str | None = None) -> Protection:
-    """Ask an upstream how it is protected. Of its issuers, take the `preferred` or the first."""
+async def discover(
+    web: Web, server: Server, preferred: str | None = None, configured: Issuer | None = None
+) -> Protection:
+    """Ask an upstream how it is protected.
+
+    The issuer is the `configured` one, or of those that it names the `preferred` or the first.
+    """
     url = server.url or ""
     challenge = await _provoke(web, url, server)
     metadata = await _metadata(web, url, challenge.get("resource_metadata"))
-    if not _covers(metadata.resource, url):
+    resource = server.oauth.parameters.get("resource") if server.oauth else None
+    if resource is None and not _covers(metadata.resource, url):
         raise CredentialsError(f"{_METADATA} is for another resource, {metadata.resource[:200]!r}")
-    named = metadata.authorization_servers
+    issuer = configured or await _issuer(web, url, metadata.authorization_servers, preferred)
+    scopes = tuple(challenge.get("scope", "").split()) or metadata.scopes_supported
+    return Protection(metadata.resource, issuer, scopes)
+
+
+async def _issuer(web: Web, url: str, named: tuple[str, ...], preferred: str | None) -> Issuer:
     if not named:
         raise CredentialsError(f"{_METADATA} names no authorization server")
     chosen = preferred if preferred in named else named[0]
-    issuer = await issuers.describe(web, issuers.checked_url("the issuer", chosen, url))
-    scopes = tuple(challenge.get("scope", "").split()) or metadata.scopes_supported
-    return Protection(metadata.resource, issuer, scopes)
+    return await issuers.describe(web, issuers.checked_url("the issuer", chosen, url))
 
 
 async def _provoke(web: Web, url: str, server: Server) -> dict[str, str]:

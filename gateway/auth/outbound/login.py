@@ -58,11 +58,12 @@ async def _in_browser(
     requests: TokenRequests, earlier: Tokens | None, show: Show, port: int
 ) -> Tokens:
     found = await requests.discover(earlier)
-    if "S256" not in found.issuer.code_challenge_methods_supported:
-        raise CredentialsError("the authorization server does not declare PKCE with S256")
-    page = issuers.checked_url(
-        "the authorization endpoint", found.issuer.authorization_endpoint, requests.server.url or ""
-    )
+    # Entra ID supports PKCE without declaring it. Whoever names an issuer vouches for that.
+    declared = found.issuer.code_challenge_methods_supported
+    if "S256" not in declared and (declared or not requests.oauth.issuer):
+        advice = "" if declared else "; if it supports it all the same, set oauth.issuer to it"
+        raise CredentialsError(f"the authorization server does not declare PKCE with S256{advice}")
+    page = requests.endpoint("the authorization endpoint", found.issuer.authorization_endpoint)
     scopes = requests.oauth.scopes or _scopes(found, earlier)
     verifier = secrets.token_urlsafe(48)
     async with callback.listening(port) as back:
@@ -74,7 +75,8 @@ async def _in_browser(
                 *(page, client.id, "code", back.url, scopes, back.state),
                 code_challenge=create_s256_code_challenge(verifier),
                 code_challenge_method="S256",
-                resource=client.resource,
+                resource=client.resource or None,
+                **requests.parameters,
             )
         )
         try:
@@ -109,9 +111,7 @@ async def _register(
             "the redirect URI http://127.0.0.1:PORT/callback, put its id in the upstream's "
             "oauth.client_id, and log in with --port PORT"
         )
-    url = issuers.checked_url(
-        _REGISTRATION, issuer.registration_endpoint, requests.server.url or ""
-    )
+    url = requests.endpoint(_REGISTRATION, issuer.registration_endpoint)
     offered = issuer.token_endpoint_auth_methods_supported
     wanted = {
         "client_name": "prompt-gateway",
@@ -139,7 +139,7 @@ async def _register(
 def _code(response: dict[str, str], issuer: Issuer) -> str:
     # RFC 9207: compared as it stands, and before anything else in the response is believed.
     required = issuer.authorization_response_iss_parameter_supported
-    if response.get("iss", None if required else issuer.issuer) != issuer.issuer:
+    if not issuers.is_issuer(response.get("iss", "" if required else issuer.issuer), issuer.issuer):
         raise CredentialsError("the browser's answer does not come from the expected issuer (iss)")
     if "error" in response or not response.get("code"):
         raise refusal("the authorization server", response, "it sent no code")

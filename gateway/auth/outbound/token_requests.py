@@ -14,6 +14,7 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.issuers import Issuer
 from gateway.auth.outbound import discovery
 from gateway.auth.outbound.token_store import Client, Tokens
+from gateway.auth.reach import Reach
 from gateway.auth.web import Web
 from gateway.config.model import Server, UpstreamOAuth
 from gateway.telemetry import redact
@@ -51,15 +52,31 @@ def auth_method(issuer: Issuer, secret: str | None) -> str:
 
 
 class TokenRequests:
+    """The requests to the authorization server of one upstream."""
+
     def __init__(self, server: Server) -> None:
         self.server = server
         self.oauth = server.oauth or UpstreamOAuth()
-        self.web = Web(server.ca_file)
+        configured = filter(None, (self.oauth.issuer, self.oauth.token_url))
+        self._guarded = Web(server.ca_file, Reach(server.url or "", configured))
+        self.web = Web(server.ca_file) if self.oauth.issuer else self._guarded
+        """For the issuer's endpoints. One that the config names may have them anywhere."""
+        self.parameters = {
+            name: value for name, value in self.oauth.parameters.items() if name != "resource"
+        }
+        """What the config adds to the request that begins a grant."""
+
+    def endpoint(self, what: str, url: str | None) -> str:
+        """One of the issuer's endpoints, if it is as safe as the URL that led to the issuer."""
+        return issuers.checked_url(what, url, self.oauth.issuer or self.server.url or "")
 
     async def discover(self, earlier: Tokens | None) -> discovery.Protection:
         """The upstream's issuer, which for a configured client must be the `earlier` one."""
+        if self.oauth.issuer:
+            issuer = await issuers.describe(self.web, self.oauth.issuer, configured=True)
+            return await discovery.discover(self._guarded, self.server, configured=issuer)
         known = earlier.client.issuer if earlier else None
-        found = await discovery.discover(self.web, self.server, known)
+        found = await discovery.discover(self._guarded, self.server, known)
         # A client id that is a URL is a metadata document, and good at any issuer.
         portable = (self.oauth.client_id or "").startswith("https://")
         bound = self.oauth.client_secret or (self.oauth.client_id and not portable)
@@ -72,13 +89,11 @@ class TokenRequests:
         return found
 
     def configured_client(self, found: discovery.Protection) -> Client:
-        token_url = self.oauth.token_url or issuers.checked_url(
-            _ENDPOINT, found.issuer.token_endpoint, self.server.url or ""
-        )
+        token_url = self.oauth.token_url or self.endpoint(_ENDPOINT, found.issuer.token_endpoint)
         return Client(
             issuer=found.issuer.issuer,
             token_url=token_url,
-            resource=found.resource,
+            resource=self.oauth.parameters.get("resource", found.resource),
             id=self.oauth.client_id or "",
             auth_method=auth_method(found.issuer, self.oauth.client_secret),
         )
@@ -94,16 +109,16 @@ class TokenRequests:
         scopes = self.oauth.scopes or union(found.scopes, earlier.scopes if earlier else ())
         asked = Tokens(client=self.configured_client(found), scopes=scopes)
         try:
-            return await self.request(asked, "client_credentials", scope=scopes)
+            return await self.request(asked, "client_credentials", scope=scopes, **self.parameters)
         except CredentialsError as error:
             if not url or error.code != "invalid_client":
                 raise
         # With no metadata to go by, this may be a server that takes the secret only in the body.
         client = msgspec.structs.replace(asked.client, auth_method="client_secret_post")
         asked = msgspec.structs.replace(asked, client=client)
-        return await self.request(asked, "client_credentials", scope=scopes)
+        return await self.request(asked, "client_credentials", scope=scopes, **self.parameters)
 
-    async def request(self, held: Tokens, grant_type: str, **fields: Any) -> Tokens:
+    async def request(self, held: Tokens, grant_type: str, /, **fields: Any) -> Tokens:
         """`held`, with the tokens that a grant brings."""
         client = held.client
         auth = ClientAuth(client.id, client.secret or self.oauth.client_secret, client.auth_method)

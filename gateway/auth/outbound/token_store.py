@@ -72,6 +72,8 @@ class TokenStore:
         binding = [name, server.url, oauth.grant, oauth.client_id, oauth.token_url]
         if oauth.grant == "client_credentials":
             binding += oauth.scopes
+        if oauth.issuer or oauth.parameters:
+            binding += [oauth.issuer, *map("=".join, sorted(oauth.parameters.items()))]
         digest = sha256(msgspec.json.encode(binding)).hexdigest()[:24]
         readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-")
         self.path = state_dir / "tokens" / f"{readable}-{digest}.json"

@@ -12,6 +12,11 @@ from gateway.config.sections.prefixes import PREFIX
 from gateway.config.sections.units import Count, Duration, Positive, Timeout
 from gateway.protocol import revisions
 
+_OWN_PARAMETERS = (
+    *("client_id", "client_secret", "code", "grant_type", "redirect_uri", "response_"),
+    *("scope", "state", "subject_token", "uri", "body"),
+)
+
 
 def _variables(env: dict[str, str]) -> dict[str, str]:
     for name in env:
@@ -36,6 +41,13 @@ Protocol = Annotated[
 ]
 
 
+def _parameters(parameters: dict[str, str]) -> dict[str, str]:
+    for name in parameters:
+        if name.startswith(_OWN_PARAMETERS):
+            raise Invalid("is set by the gateway, from the other settings of `oauth`", name)
+    return parameters
+
+
 class UpstreamOAuth(Section):
     """How the gateway signs in to an upstream."""
 
@@ -47,6 +59,13 @@ class UpstreamOAuth(Section):
     client_secret: Filled | None = setting("That client's secret.", None, repr=False)
     scopes: tuple[Filled, ...] = setting("Scopes to ask for.", ())
     token_url: HttpUrl | None = setting("The token endpoint, if it is not to be discovered.", None)
+    issuer: HttpUrl | None = setting(
+        "The authorization server, in place of the one that the upstream names.", None
+    )
+    parameters: Annotated[dict[str, Word], AfterValidator(_parameters)] = setting(
+        'Added to the request that begins a grant. `resource: ""` leaves that one out.',
+        {},
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
