@@ -133,4 +133,4 @@ class Authenticator:
         base = self._public_url
         if not base or not resource.startswith(base):
             base = "/".join(resource.split("/", 3)[:3])
-        return base + METADATA_PATH + resource.removeprefix(base).rstrip("/")
+        return base + METADATA_PATH + resource.removeprefix(base)

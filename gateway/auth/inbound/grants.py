@@ -2,31 +2,20 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
-
-from yarl import URL
 
 from gateway.auth.errors import DeniedError
+from gateway.auth.inbound.audiences import Audiences
 from gateway.auth.inbound.groups import Membership
 from gateway.auth.inbound.rules import rules_for
 from gateway.config.model import Config, Grant, OAuth
 from gateway.protocol.caller import Caller
 
-_WHOLE_GATEWAY = ("", "/mcp", "/sse")
 _UNKNOWN_GROUPS = "The token's groups are unknown, so the `deny` of every group applies to it: "
 
 
 def _texts(claim: object) -> list[str]:
     values = claim if isinstance(claim, list) else [claim]
     return [value for value in values if isinstance(value, str)]
-
-
-def _comparable(audience: str) -> str:
-    """A URL whatever the case of its scheme and host, its default port or its last slash."""
-    try:
-        return unquote(str(URL(audience))).rstrip("/")
-    except ValueError:
-        return audience
 
 
 def _allowed(grant: Grant) -> tuple[str, ...]:
@@ -42,25 +31,14 @@ class Grants:
     def __init__(self, config: Config, oauth: OAuth) -> None:
         self._oauth = oauth
         self._separator = config.separator
-        self._whole: set[str] = set()
-        self._single: dict[str, str] = {}
-        # Only the configured URL is an audience: the client chooses the Host header.
-        if base := config.listen.public_url:
-            self._whole = {_comparable(base + path) for path in _WHOLE_GATEWAY}
-            # As in routing, one server's key comes before another's prefix.
-            by_key = {name: config.label(name) for name in config.servers}
-            segments = {label: label for label in by_key.values()} | by_key
-            self._single = {
-                _comparable(f"{base}/servers/{segment}/mcp"): label
-                for segment, label in segments.items()
-            }
+        self._audiences = Audiences(config, oauth)
         self._members_only = any(
             grant.allow is not None or grant == Grant()
             for grant in (*oauth.scopes.values(), *oauth.groups.values())
         )
 
     def caller(self, claims: Mapping[str, Any], credential: str) -> Caller:
-        labels = self._servers(_texts(claims["aud"]))
+        labels = self._audiences.servers(_texts(claims["aud"]))
         member = Membership(claims, self._oauth)
         held = self._held(claims, member)
         admin = labels is None and any(grant.admin for grant in held)
@@ -80,19 +58,6 @@ class Grants:
         rules = rules_for(allow, deny, self._separator, labels)
         name = f"{self._oauth.issuer}#{claims['sub']}"
         return Caller(name, credential, rules, admin, scrape, claims["exp"], caveat=caveat)
-
-    def _servers(self, audiences: list[str]) -> frozenset[str] | None:
-        """The servers that a token was issued for, or None if it is for the whole gateway."""
-        urls = set(map(_comparable, audiences))
-        if urls & self._whole or not set(audiences).isdisjoint(self._oauth.audiences):
-            return None
-        if labels := frozenset(self._single[url] for url in urls & self._single.keys()):
-            return labels
-        raise DeniedError(
-            401,
-            "The token's audience is not this gateway's listen.public_url "
-            "or one of its auth.oauth.audiences",
-        )
 
     def _held(self, claims: Mapping[str, Any], member: Membership) -> list[Grant]:
         # RFC 9068 says `scope`; Entra and Okta say `scp`.

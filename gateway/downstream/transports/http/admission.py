@@ -55,7 +55,9 @@ class Admission:
         return changed
 
     def _resource(self, request: BaseRequest, path: str) -> str:
-        return (self._public_url or f"{request.scheme}://{request.host}") + path.rstrip("/")
+        """The URL just as the client wrote it, or it would refuse the metadata (RFC 9728, 3.3)."""
+        _, mark, query = request.raw_path.partition("?")
+        return (self._public_url or f"{request.scheme}://{request.host}") + path + mark + query
 
     async def verify(self, request: BaseRequest) -> Caller:
         resource = self._resource(request, request.rel_url.raw_path)
