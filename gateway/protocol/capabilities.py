@@ -20,6 +20,7 @@ _NOT_CARRIED = frozenset(
 """Extensions with methods of their own, or that describe one hop."""
 
 _QUESTIONS = {methods.ELICIT: "elicitation", methods.SAMPLE: "sampling", methods.ROOTS: "roots"}
+_FEATURES = ("form", "url", "tools")
 
 
 def _objects(declared: Any) -> Fields:
@@ -40,18 +41,29 @@ def _passing(declared: Fields) -> Fields:
 class Capabilities:
     """A client's capabilities, in the stateless form."""
 
-    __slots__ = ("declared", "key", "raw", "roots")
+    __slots__ = ("_features", "key", "raw", "roots")
 
     def __init__(self, declared: Fields) -> None:
         groups = _objects(declared)
-        self.declared = {n: _objects(groups[n]) for n in _QUESTIONS.values() if n in groups}
-        self.declared |= _passing(groups)
-        self.roots = "roots" in self.declared
-        encoded = wire.canonical(self.declared)
+        asked = {n: _objects(groups[n]) for n in _QUESTIONS.values() if n in groups}
+        encoded = wire.canonical(asked | _passing(groups))
         if len(encoded) > MAX_BYTES:
             raise invalid_params(f"The client's capabilities are over {MAX_BYTES} bytes")
         self.key = encoded.decode()
         self.raw = Raw(encoded)
+        self.roots = "roots" in asked
+        if asked.get("elicitation") == {}:
+            asked["elicitation"] = {"form": {}}
+        self._features = {
+            name: tuple(feature for feature in _FEATURES if feature in have)
+            for name, have in asked.items()
+        }
+
+    @property
+    def declared(self) -> Fields:
+        """Decoded at each use, since that takes twenty times the memory and sessions are many."""
+        declared: Fields = wire.value(self.raw)
+        return declared
 
     def for_handshake(self) -> Fields:
         return self.declared | ({"roots": {"listChanged": True}} if self.roots else {})
@@ -59,11 +71,10 @@ class Capabilities:
     def refusal(self, method: str, params: Fields) -> McpError | None:
         """The error for a question that this client cannot answer."""
         name = _QUESTIONS[method]
-        have = self.declared.get(name)
+        have = self._features.get(name)
         feature = None
         if method == methods.ELICIT:
             feature = "url" if wire.text(params.get("mode")) == "url" else "form"
-            have = {"form": {}} if have == {} else have
         elif method == methods.SAMPLE and ("tools" in params or "toolChoice" in params):
             feature = "tools"
         if have is not None and (feature is None or feature in have):

@@ -133,3 +133,12 @@ def test_a_long_name_takes_no_long_time(piece):
     started = time.process_time()
     rules.permits("docs", "x://" + piece * 100_000)
     assert time.process_time() - started < 1
+
+
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "%CC%81%CC%96", "\u0f73"])
+def test_a_uri_with_an_endless_run_of_marks_is_refused_without_being_normalized(marks):
+    rules = rules_for(None, ["docs__memo://secret"])
+    assert rules.permits("docs", "memo://a" + marks * 15)
+    began = time.process_time()
+    assert not rules.permits("docs", "memo://a" + marks * 40_000)
+    assert time.process_time() - began < 1
