@@ -70,25 +70,29 @@ class Rig(AsyncExitStack):
         return await self._serve([python, "-m", module, _json(urls)], path)
 
     async def _start_gateway(self, trial: Trial) -> System:
-        settings = {
-            "mcpServers": await self._servers(trial.upstreams),
-            "state_dir": str(self.file(".state")),
-        }
+        settings = {"mcpServers": await self.servers(trial.upstreams)}
         tokens: Any = [None]
         if trial.auth == "jwt":
             issuer = credentials.jwts(trial.callers)
             settings["auth"], tokens = await self.enter_async_context(issuer)
         elif trial.auth:
             settings["auth"], tokens = credentials.keys(trial.callers, trial.auth == "rules")
-        config = self.file(".json")
-        config.write_text(_json(settings))
         if trial.front == "stdio":
-            process = await self._run(pinned(SYSTEM_CORE, GATEWAY, "stdio", "--config", config))
-            return System(process, "")
-        system = await self._serve([GATEWAY, "serve", "--config", config, "--port", 0])
-        return replace(system, tokens=tuple(tokens), config=config)
+            command = pinned(SYSTEM_CORE, GATEWAY, "stdio", "--config", self._config(settings))
+            return System(await self._run(command), "")
+        return replace(await self.gateway(settings), tokens=tuple(tokens))
 
-    async def _servers(self, spec: Upstreams) -> dict[str, Any]:
+    async def gateway(self, settings: dict[str, Any]) -> System:
+        config = self._config(settings)
+        system = await self._serve([GATEWAY, "serve", "--config", config, "--port", 0])
+        return replace(system, config=config)
+
+    def _config(self, settings: dict[str, Any]) -> Path:
+        config = self.file(".json")
+        config.write_text(_json({**settings, "state_dir": str(self.file(".state"))}))
+        return config
+
+    async def servers(self, spec: Upstreams) -> dict[str, Any]:
         if spec.transport != "stdio":
             _, urls = await self.upstreams(spec)
             return {name: {"url": url} for name, url in urls.items()}

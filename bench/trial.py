@@ -18,6 +18,9 @@ LIST_OF = {
 }
 ENTRIES_KEY = {"prompts/list": "prompts", "tools/list": "tools", "resources/list": "resources"}
 
+NEVER = "never"
+"""The topic of a request that an upstream does not answer."""
+
 KB = 1000
 MB = 1000 * KB
 

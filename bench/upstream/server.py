@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import orjson
 
-from bench.trial import ENTRIES_KEY, REVISIONS, Upstreams
+from bench.trial import ENTRIES_KEY, NEVER, REVISIONS, Upstreams
 from bench.upstream import content
 
 Json = dict[str, Any]
@@ -14,7 +14,7 @@ INFO = {"name": "bench-upstream", "version": "1"}
 CAPABILITIES = {
     "prompts": {"listChanged": True},
     "tools": {"listChanged": True},
-    "resources": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
 }
 
@@ -57,7 +57,9 @@ class Server:
         if "id" not in message:
             return
         if method is None:
-            self._answer(*self._asked.pop(message["id"]), message["result"]["content"])
+            asked = self._asked.pop(message["id"])
+            if "result" in message:
+                self._answer(*asked, message["result"]["content"])
         elif method == "tools/call" and self.spec.asks:
             self._ask(outlet, message)
         elif method in self._results:
@@ -94,7 +96,9 @@ class Server:
             return {"supportedVersions": [revision], "capabilities": CAPABILITIES, "_meta": meta}
         if method == "initialize" and not self.stateless:
             return {"protocolVersion": revision, "capabilities": CAPABILITIES, "serverInfo": INFO}
-        return {"ping": {}, "resources/templates/list": {"resourceTemplates": []}}.get(method)
+        if method in ("ping", "resources/subscribe", "resources/unsubscribe"):
+            return {}
+        return {"resourceTemplates": []} if method == "resources/templates/list" else None
 
     def _complete(self, result: Json, ttl_ms: int | None) -> bytes:
         if self.stateless:
@@ -128,6 +132,8 @@ class Server:
     def _answer(self, outlet: Outlet, request: Json, arguments: Json | None) -> None:
         params = request["params"]
         if arguments:
+            if arguments["topic"] == NEVER:
+                return
             mark = f"{self.name}/{params['name']} {arguments['topic']}"
         elif "ref" in params:
             mark = f"{self.name}/{params['ref']['name']} {params['argument']['value']}"
