@@ -12,13 +12,23 @@ KEY_VARIABLE = "GATEWAY_KEY"
 STARTUP_SECONDS = 60
 """Longer than a first list may wait for servers that are starting."""
 
+_SHELL = "Run in a shell"
+_CLAUDE_WAIT = (
+    "claude -p waits only 2 s for a server, unless "
+    f"CLAUDE_CODE_MCP_STARTUP_WAIT_MS={STARTUP_SECONDS * 1000} is set."
+)
+
 
 class Snippet(NamedTuple):
+    """The command or the settings that add the gateway to one client."""
+
     client: str
     where: str
     """The file that it goes in, or "Run in a shell"."""
     language: str
     text: str
+    note: str = ""
+    """What else the client needs, in a sentence."""
 
 
 def snippets(url: str, auth: bool = False) -> list[Snippet]:
@@ -34,7 +44,9 @@ def snippets(url: str, auth: bool = False) -> list[Snippet]:
     env = f"${{env:{KEY_VARIABLE}}}"
     prompt = {"id": "gateway-key", "type": "promptString", "password": True}
     return [
-        Snippet("Claude Code", "Run in a shell", "sh", _claude_code(url, auth)),
+        Snippet(
+            "Claude Code", _SHELL, "sh", _add("claude", url, auth, "--scope user"), _CLAUDE_WAIT
+        ),
         as_json(
             "VS Code",
             ".vscode/mcp.json",
@@ -44,8 +56,16 @@ def snippets(url: str, auth: bool = False) -> list[Snippet]:
         as_json("Cursor", "~/.cursor/mcp.json", mcpServers=entry("url", env)),
         Snippet("Codex", "~/.codex/config.toml", "toml", _codex(url, auth)),
         as_json(
-            "Gemini CLI", "~/.gemini/settings.json", mcpServers=entry("httpUrl", f"${KEY_VARIABLE}")
+            "Gemini CLI",
+            "~/.gemini/settings.json",
+            mcpServers=entry("url", f"${KEY_VARIABLE}", type="http"),
         ),
+        as_json(
+            "opencode",
+            "~/.config/opencode/opencode.json",
+            mcp=entry("url", f"{{env:{KEY_VARIABLE}}}", type="remote"),
+        ),
+        Snippet("Copilot CLI", _SHELL, "sh", _add("copilot", url, auth)),
         as_json(
             "Windsurf", "~/.codeium/windsurf/mcp_config.json", mcpServers=entry("serverUrl", env)
         ),
@@ -54,16 +74,16 @@ def snippets(url: str, auth: bool = False) -> list[Snippet]:
             "cline_mcp_settings.json",
             mcpServers=entry("url", env, type="streamableHttp", timeout=STARTUP_SECONDS),
         ),
-        Snippet("curl", "Run in a shell", "sh", curl(url, auth)),
+        Snippet("curl", _SHELL, "sh", curl(url, auth)),
     ]
 
 
-_AUTHORIZATION = f'"Authorization: Bearer ${KEY_VARIABLE}"'
-
-
-def _claude_code(url: str, auth: bool) -> str:
-    command = f"claude mcp add --transport http {SERVER} {shlex.quote(url)}"
-    return f"{command} --header {_AUTHORIZATION}" if auth else command
+def _add(program: str, url: str, auth: bool, *options: str) -> str:
+    words = [program, "mcp add", *options, "--transport http", SERVER, shlex.quote(url)]
+    if auth:
+        # The single quotes keep the shell from putting the key itself into the client's file.
+        words.append(f"--header 'Authorization: Bearer ${{{KEY_VARIABLE}}}'")
+    return " ".join(words)
 
 
 def _codex(url: str, auth: bool) -> str:
@@ -71,6 +91,7 @@ def _codex(url: str, auth: bool) -> str:
         f"[mcp_servers.{SERVER}]",
         f"url = {json.dumps(url)}",
         f"startup_timeout_sec = {STARTUP_SECONDS}",
+        "required = true",
     ]
     if auth:
         lines.append(f'bearer_token_env_var = "{KEY_VARIABLE}"')
@@ -91,7 +112,7 @@ def curl(
     return " \\\n  ".join(
         [
             f"curl -s {shlex.quote(url)}",
-            *([f"-H {_AUTHORIZATION}"] if auth else []),
+            *([f'-H "Authorization: Bearer ${KEY_VARIABLE}"'] if auth else []),
             "-H 'Content-Type: application/json'",
             f"-H 'MCP-Protocol-Version: {revision}' -H 'Mcp-Method: {method}'",
             *name,

@@ -259,7 +259,7 @@ async def test_with_auth_on_it_takes_an_admin_key_and_forgets_it(docs, serve, vi
     await page.reload()
     await run(page, "docs__summary")
     await expect(page.locator(".message")).to_contain_text("Sum up")
-    await expect(page.locator("#snippet pre")).to_contain_text("Bearer $GATEWAY_KEY")
+    await expect(page.locator("#snippet pre")).to_contain_text("Bearer ${GATEWAY_KEY}")
     assert ADMIN not in await page.content()
 
     await page.get_by_role("button", name="Sign out").click()

@@ -43,7 +43,7 @@ async def test_the_client_snippets_url_serves_the_official_sdk(running):
     from mcp import Client
 
     *command, url = shlex.split(running.text_under("Connect Claude Code"))
-    assert command == ["claude", "mcp", "add", "--transport", "http", "gw"]
+    assert command == ["claude", "mcp", "add", "--scope", "user", "--transport", "http", "gw"]
     async with Client(url) as client:
         result = await client.get_prompt("ops__release_notes", {"since": "v1"})
     assert "commits since v1" in result.messages[0].content.text

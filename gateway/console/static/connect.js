@@ -8,13 +8,13 @@ const url = endpoint.replace(/[^\w:/.%[\]-]/g, (mark) => `%${mark.charCodeAt(0).
 
 export function showClients(snippets, auth) {
   const clients = auth ? snippets.auth : snippets.open;
-  function show({ where, language, text }) {
+  function show({ where, language, text, note }) {
     // Brackets, as in an IPv6 address, are a pattern to a shell unless they are quoted.
     const ready = text.replaceAll(snippets.url, language === "sh" && url.includes("[") ? `'${url}'` : url);
     const code = h("pre", {}, ready);
     const place = language === "sh" ? where : ["Add to ", h("code", {}, where)];
     const keyHint = text.includes(snippets.variable) && [", with the user's own key in ", h("code", {}, snippets.variable)];
-    fill(byId("snippet"), h("div.row", {}, h("p.quiet", {}, place, keyHint), copyButton(ready, code)), code);
+    fill(byId("snippet"), h("div.row", {}, h("p.quiet", {}, place, keyHint), copyButton(ready, code)), code, note && h("p.quiet", {}, note));
   }
   fill(byId("clients"), clients.map((client, index) => choice("client", index === 0, () => show(client), client.client)));
   show(clients[0]);
