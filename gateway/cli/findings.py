@@ -7,12 +7,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gateway.auth.inbound.rules import idle_denials
+from gateway.cli.lock_changes import Change
 from gateway.cli.options import HEADER_VARIABLES
 from gateway.cli.remote import Json
 from gateway.config.load import ITSELF
 from gateway.config.model import Config
 
 MOST_TOOLS = 128
+LOCK_FIX = (
+    "If this is as it should be, run `prompt-gateway lock`. "
+    "Add the name of an upstream, a prompt or a tool to accept only that."
+)
 
 _TRY_BY_HAND = "Run its command by hand, or add --verbose to see all that it prints."
 _FIXES = {
@@ -66,11 +71,13 @@ def failure(name: str, about: Json, cause: str) -> Finding:
     return Finding("error", name, cause, fix.format(name=shlex.quote(name)) or None)
 
 
-def withheld(name: str, definition: Json) -> Finding:
-    what = f"{definition['kind'].removesuffix('s')} {definition['name']!r}"
-    how = "is new" if "\n@@ -0,0 " in definition["diff"] else "has changed"
-    fix = "If this is as it should be, run `prompt-gateway lock`."
-    return Finding("error", name, f"the {what} {how}, and is withheld", fix, definition["diff"])
+def of_lock(change: Change) -> Finding:
+    if change.change == "removed":
+        message = f"{change.what} is in the lock file, but is no longer offered"
+        return Finding("warning", change.upstream, message, LOCK_FIX)
+    how = "is new" if change.change == "added" else "has changed"
+    message = f"{change.what} {how}, and is withheld"
+    return Finding("error", change.upstream, message, LOCK_FIX, change.diff)
 
 
 def of_config(config: Config) -> Iterator[Finding]:

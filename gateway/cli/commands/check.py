@@ -4,19 +4,22 @@ import asyncio
 import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from gateway import clock
-from gateway.cli import findings, source
+from gateway.cli import findings, lock_changes, source
 from gateway.cli.findings import Finding
+from gateway.cli.lock_changes import Change
 from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
 from gateway.cli.remote import Json
-from gateway.cli.terminal import console, count, line, note, print_diff, print_json, print_table
+from gateway.cli.terminal import console, count, line, note, print_json, print_table
 from gateway.config.model import Config
-from gateway.protocol import capabilities, methods
+from gateway.protocol import methods
 from gateway.protocol.errors import McpError
+from gateway.routing.catalog.lock import Lock
 from gateway.state import keyfile
 
 _STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
@@ -39,6 +42,9 @@ def command(
     context: typer.Context,
     config: OptionalConfigFile = None,
     url: GatewayUrl = None,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Show every difference from the lock file in full.")
+    ] = False,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -46,18 +52,27 @@ def command(
     asked = source.loaded(target(context, config, url))
     if isinstance(asked, Config):
         _check_serving(asked)
-    rows, found = source.run(_examine(asked, verbose), as_json)
+    rows, found, changes = source.run(_examine(asked, verbose), as_json)
     if isinstance(asked, Config):
         found += findings.of_config(asked)
-    found.sort(key=lambda finding: list(_STYLES).index(finding.level))
-    errors = sum(finding.level == "error" for finding in found)
+    every = _gravest_first([*found, *map(findings.of_lock, changes)])
+    errors = sum(finding.level == "error" for finding in every)
     if as_json:
         upstreams = {name: asdict(row) for name, row in rows.items()}
-        print_json({"ok": not errors, "upstreams": upstreams, "findings": list(map(asdict, found))})
+        print_json({"ok": not errors, "upstreams": upstreams, "findings": list(map(asdict, every))})
     else:
-        _print(rows, found, errors)
+        _print_rows(rows)
+        _print_changes(changes, diff)
+        _print_findings(_gravest_first(found))
+        up = sum(row.state == "up" for row in rows.values())
+        verdict = count(errors, "problem") + " to fix" if errors else "nothing to fix"
+        console().print(f"\n{up} of {count(len(rows), 'upstream')} up, {verdict}.", style="bold")
     if errors:
         raise typer.Exit(1)
+
+
+def _gravest_first(found: list[Finding]) -> list[Finding]:
+    return sorted(found, key=lambda finding: list(_STYLES).index(finding.level))
 
 
 def _check_serving(config: Config) -> None:
@@ -77,7 +92,9 @@ def _check_serving(config: Config) -> None:
         cluster_for(config, Sealer(config), Metrics())
 
 
-async def _examine(asked: Config | str, verbose: bool) -> tuple[dict[str, Row], list[Finding]]:
+async def _examine(
+    asked: Config | str, verbose: bool
+) -> tuple[dict[str, Row], list[Finding], list[Change]]:
     async with source.opened(asked, verbose) as gateway:
         before = await gateway.status()
         probes = await asyncio.gather(*(_probe(gateway, *up) for up in before["upstreams"].items()))
@@ -86,24 +103,35 @@ async def _examine(asked: Config | str, verbose: bool) -> tuple[dict[str, Row], 
         tools = []
         with suppress(McpError):
             tools = (await gateway.request(methods.TOOLS.list_method, {}))["tools"]
-        statuses = [before, await gateway.status()]
-        for name, about in statuses[1]["upstreams"].items():
+        after = await gateway.status()
+        for name, about in after["upstreams"].items():
             if name in rows:
                 rows[name].transport, rows[name].revision = about["transport"], about["revision"]
+        changes = {*lock_changes.withheld(after), *lock_changes.withheld(before)}
         if isinstance(asked, Config) and asked.lock_file:
-            # Some definitions are offered only to clients that can answer questions.
-            for kind in (methods.PROMPTS, methods.TOOLS):
-                with suppress(McpError):
-                    await gateway.request(kind.list_method, {}, None, capabilities.EVERY.declared)
-            statuses.append(await gateway.status())
-    found += dict.fromkeys(
-        findings.withheld(name, definition)
-        for status in statuses
-        for name, about in status["upstreams"].items()
-        for definition in about["withheld"]
-    )
-    found += findings.of_gateway(statuses[1], [tool["name"] for tool in tools])
-    return rows | {name: Row("skipped") for name in before["skipped"]}, found
+            listed = [name for name, row in rows.items() if row.counts]
+            changes |= await _from_lock(gateway, asked, Lock.read(asked.lock_file), listed, changes)
+    found += findings.of_gateway(after, [tool["name"] for tool in tools])
+    return rows | {name: Row("skipped") for name in before["skipped"]}, found, sorted(changes)
+
+
+async def _from_lock(
+    gateway: source.Source, config: Config, lock: Lock, listed: list[str], known: set[Change]
+) -> set[Change]:
+    """Adds what shows only after listing as every sort of client, such as removals."""
+    missing = set(lock.accepted)
+    unknown = {*config.servers, *config.skipped}
+
+    async def survey(name: str) -> None:
+        with suppress(McpError):
+            for _, kind, definition in await lock_changes.offered(gateway, name):
+                missing.discard((name, kind, definition["name"]))
+            unknown.remove(name)
+
+    await asyncio.gather(*map(survey, listed))
+    changes = {*known, *lock_changes.withheld(await gateway.status())}
+    missing -= {(change.upstream, change.kind, change.name) for change in changes}
+    return changes | {Change(*entry, "removed") for entry in missing if entry[0] not in unknown}
 
 
 async def _probe(gateway: source.Source, name: str, about: Json) -> tuple[Row, Finding | None]:
@@ -131,7 +159,7 @@ async def _count(gateway: source.Source, name: str, kind: methods.Kind, row: Row
     return len(entries)
 
 
-def _print(rows: dict[str, Row], found: list[Finding], errors: int) -> None:
+def _print_rows(rows: dict[str, Row]) -> None:
     def total(row: Row, capability: str) -> int:
         return sum(row.counts[kind.key] for kind in methods.KINDS if kind.capability == capability)
 
@@ -148,15 +176,25 @@ def _print(rows: dict[str, Row], found: list[Finding], errors: int) -> None:
     numeric = [*map(str.title, _COUNTED), "Latency"]
     headings = ["Upstream", "State", "Transport", "Revision", *numeric]
     print_table(headings, (cells(name, row) for name, row in rows.items()), numeric=numeric)
+
+
+def _print_changes(changes: list[Change], whole: bool) -> None:
+    if not changes:
+        return
+    out = console()
+    out.print()
+    lock_changes.print_summary("Since the lock file was written", changes)
+    if any(change.diff for change in changes):
+        out.print(note("Error", "red", "What was added or changed is withheld from clients."))
+    out.print(note("  Fix", "bold", findings.LOCK_FIX))
+    lock_changes.print_diffs(changes, whole)
+
+
+def _print_findings(found: list[Finding]) -> None:
     out = console()
     for finding in found:
         about = f"{finding.upstream}: " if finding.upstream else ""
         out.print()
         out.print(note(finding.level.title(), _STYLES[finding.level], about + finding.message))
-        if finding.diff:
-            print_diff(finding.diff)
         if finding.fix:
             out.print(note("  Fix", "bold", finding.fix))
-    up = sum(row.state == "up" for row in rows.values())
-    verdict = count(errors, "problem") + " to fix" if errors else "nothing to fix"
-    out.print(f"\n{up} of {count(len(rows), 'upstream')} up, {verdict}.", style="bold")

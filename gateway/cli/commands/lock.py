@@ -1,28 +1,34 @@
 """`lock`: accept the prompt and tool definitions that the upstreams offer now."""
 
 import asyncio
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gateway.cli import findings, source
+from gateway.cli import findings, lock_changes, source
 from gateway.cli.options import AsJson, ConfigFile, Verbose
-from gateway.cli.terminal import console, count, line, note, print_diff, print_json, warn
+from gateway.cli.terminal import count, line, print_json, warn
 from gateway.config.load import load
 from gateway.config.model import Config
-from gateway.protocol import capabilities, methods
 from gateway.protocol.errors import McpError
 from gateway.routing.catalog.lock import Definition, Entry, Lock
 
 DEFAULT_NAME = "prompt-gateway.lock"
 _PATIENCE = 30
 """Seconds for one list. No client is waiting, and a list that is missed is not locked."""
-_STYLES = {"added": "green", "changed": "yellow", "removed": "red"}
 
 
 def command(
     config: ConfigFile,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...",
+            help="Accept only these upstreams, prompts or tools, such as gh or gh__search_code.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -40,18 +46,19 @@ def command(
     path = output or settings.lock_file or config.with_name(DEFAULT_NAME)
     earlier = Lock.read(path) if path.exists() else None
     old = earlier or Lock()
-    offered, unlisted = source.run(_survey(settings, verbose), as_json)
+    offered, unlisted = source.run(_survey(_concerned(settings, names), verbose), as_json)
     kept = {entry: texts for entry, texts in old.accepted.items() if entry[0] in unlisted}
-    new = Lock({**kept, **offered.accepted})
+    current = {**kept, **offered.accepted}
+    entries = {*old.accepted, *current}
+    if names:
+        entries = {entry for name in names for entry in _chosen(settings, name, entries, unlisted)}
+    others = {entry: texts for entry, texts in old.accepted.items() if entry not in entries}
+    new = Lock(others | {entry: current[entry] for entry in entries & current.keys()})
     if new != earlier:
         new.write(path)
-    changes = _changes(old, new)
+    changes = lock_changes.between(old, new)
     if as_json:
-        listed = [
-            {"upstream": server, "kind": kind, "name": name, "change": change, "diff": diff}
-            for (server, kind, name), change, diff in changes
-        ]
-        print_json({"path": str(path), "changes": listed, "unlisted": unlisted})
+        print_json({"path": str(path), "changes": list(map(asdict, changes)), "unlisted": unlisted})
     else:
         _print(path, new, changes if earlier else [], new == earlier)
         if not settings.lock_file:
@@ -65,6 +72,47 @@ def command(
         raise typer.Exit(1)
 
 
+def _head(config: Config, server: str) -> str:
+    return config.label(server) + config.separator
+
+
+def _means(config: Config, name: str, server: str) -> bool:
+    return name in (server, config.label(server)) or name.startswith(_head(config, server))
+
+
+def _concerned(config: Config, names: list[str] | None) -> Config:
+    """The config without the upstreams that the names cannot be about."""
+    servers = [*config.servers, *config.skipped]
+    meant = [{each for each in servers if _means(config, name, each)} for name in names or ()]
+    if not meant or not all(meant):
+        return config
+    wanted = set().union(*meant)
+    return config.model_copy(
+        update={
+            "servers": {name: each for name, each in config.servers.items() if name in wanted},
+            "skipped": {name: why for name, why in config.skipped.items() if name in wanted},
+        }
+    )
+
+
+def _chosen(config: Config, name: str, entries: set[Entry], unlisted: dict[str, str]) -> set[Entry]:
+    """The entries that a name stands for: an upstream's, or those with this full or own name."""
+    servers = [*config.servers, *unlisted]
+    whole = [server for server in (*servers, *(entry[0] for entry in entries)) if server == name]
+    if whole := whole or [server for server in servers if config.label(server) == name]:
+        return {entry for entry in entries if entry[0] == whole[0]}
+    if any(_means(config, name, server) for server in servers):
+        found = {entry for entry in entries if _head(config, entry[0]) + entry[2] == name}
+    else:
+        found = {entry for entry in entries if entry[2] == name}
+    if len({entry[0] for entry in found}) > 1:
+        full = sorted({_head(config, server) + name for server, _, _ in found})
+        raise typer.BadParameter(line(f"{name!r} could be {' or '.join(full)}").plain)
+    if not found and not any(_means(config, name, server) for server in unlisted):
+        raise typer.BadParameter(f"no upstream, prompt or tool is named {name!r}")
+    return found
+
+
 async def _survey(config: Config, verbose: bool) -> tuple[Lock, dict[str, str]]:
     """What is offered, and why each of the other upstreams was not listed."""
     timeouts = config.timeouts
@@ -75,7 +123,7 @@ async def _survey(config: Config, verbose: bool) -> tuple[Lock, dict[str, str]]:
 
     async def survey(gateway: source.Source, name: str) -> None:
         try:
-            definitions.extend(await _offered(gateway, name))
+            definitions.extend(await lock_changes.offered(gateway, name))
         except McpError as error:
             unlisted[name] = error.message
 
@@ -84,35 +132,10 @@ async def _survey(config: Config, verbose: bool) -> tuple[Lock, dict[str, str]]:
     return Lock.of(definitions), unlisted
 
 
-async def _offered(gateway: source.Source, name: str) -> list[tuple[str, str, Definition]]:
-    declared = (await gateway.request(methods.DISCOVER, {}, name))["capabilities"]
-    return [
-        (name, kind.key, definition)
-        # Some servers suit their lists to the questions that a client can answer.
-        for client in (capabilities.NONE, capabilities.EVERY)
-        for kind in (methods.PROMPTS, methods.TOOLS)
-        if kind.capability in declared
-        for definition in await source.current_list(gateway, name, kind, client.declared)
-    ]
-
-
-def _changes(old: Lock, new: Lock) -> list[tuple[Entry, str, str | None]]:
-    changes: list[tuple[Entry, str, str | None]] = [
-        (entry, "changed" if entry in old.accepted else "added", diff)
-        for entry, diff in old.differences(new).items()
-    ]
-    changes += ((entry, "removed", None) for entry in old.accepted if entry not in new.accepted)
-    return sorted(changes)
-
-
-def _print(
-    path: Path, lock: Lock, changes: list[tuple[Entry, str, str | None]], same: bool
-) -> None:
-    for (server, kind, name), change, diff in changes:
-        what = f"{server}: the {kind.removesuffix('s')} {name!r}"
-        console().print(note(change.title(), _STYLES[change], what))
-        if diff:
-            print_diff(diff)
+def _print(path: Path, lock: Lock, changes: list[lock_changes.Change], same: bool) -> None:
+    if changes:
+        lock_changes.print_summary("Accepted", changes)
+        lock_changes.print_diffs(changes, whole=True)
     kinds = [kind for _, kind, _ in lock.accepted]
     totals = f"{count(kinds.count('prompts'), 'prompt')} and {count(kinds.count('tools'), 'tool')}"
     print(line(f"{'No change to the' if same else 'Locked'} {totals} in {path}").plain)
