@@ -13,11 +13,11 @@ from gateway.protocol.wire import Fields
 MAX_BYTES = 4096
 """A session id holds its client's capabilities, and must fit in a header."""
 
-_NOT_CARRIED = frozenset(
-    f"io.modelcontextprotocol/{name}"
-    for name in ("tasks", "skills", "oauth-client-credentials", "enterprise-managed-authorization")
-)
-"""Extensions with methods of their own, or that describe one hop."""
+_OFFICIAL = "io.modelcontextprotocol/"
+_CARRIED = frozenset({_OFFICIAL + "ui"})
+"""The other official extensions have methods of their own, or describe one hop."""
+_NOT_ROUTED = frozenset({"events", "claude/channel", "claude/channel/permission"})
+"""Experiments that are known to have methods of their own."""
 
 _QUESTIONS = {methods.ELICIT: "elicitation", methods.SAMPLE: "sampling", methods.ROOTS: "roots"}
 _FEATURES = ("form", "url", "tools")
@@ -29,10 +29,16 @@ def _objects(declared: Any) -> Fields:
     return {name: settings for name, settings in declared.items() if isinstance(settings, dict)}
 
 
+def _carried(extension: str) -> bool:
+    return extension in _CARRIED or not (
+        extension.startswith(_OFFICIAL) or extension in _NOT_ROUTED
+    )
+
+
 def _passing(declared: Fields) -> Fields:
     """The extensions and experiments that need no routing."""
     groups = {
-        group: {k: v for k, v in _objects(declared.get(group)).items() if k not in _NOT_CARRIED}
+        group: {k: v for k, v in _objects(declared.get(group)).items() if _carried(k)}
         for group in ("extensions", "experimental")
     }
     return {group: members for group, members in groups.items() if members}
@@ -113,6 +119,16 @@ def read(data: bytes) -> Capabilities | None:
     return _recall(data) if len(data) <= MAX_BYTES else _read(data)
 
 
+def _declared_by_server(declared: Any) -> Fields:
+    """PHP writes `{}` as `[]`, and some servers write `true`."""
+    members = declared.items() if isinstance(declared, dict) else ()
+    groups = _objects({name: {} if given in ([], True) else given for name, given in members})
+    if groups.keys().isdisjoint(kind.capability for kind in methods.KINDS):
+        # Many clients list tools whatever is declared, so such a server is in use for its tools.
+        groups["tools"] = {}
+    return groups
+
+
 @dataclass(frozen=True, slots=True)
 class Offer:
     """What a server says of itself."""
@@ -124,7 +140,7 @@ class Offer:
     @classmethod
     def read(cls, revision: str, result: Fields) -> "Offer":
         """From the result of `initialize` or `server/discover`."""
-        groups = _objects(wire.value(result.get("capabilities")))
+        groups = _declared_by_server(wire.value(result.get("capabilities")))
         if revision < revisions.COMPLETIONS_DECLARED_SINCE:
             groups["completions"] = {}
         carried = {

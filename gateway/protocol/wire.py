@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
+from gateway.protocol import lenient
 from gateway.protocol.bounds import deeper_than, longer_than
 from gateway.protocol.errors import (
     INTERNAL_ERROR,
@@ -195,7 +196,17 @@ def parse_from_server(data: bytes) -> list[Message]:
         batch = split_batch(data, _MAX_SERVER_BATCH)
     except McpError as error:
         raise MalformedError(error.code, error.message) from None
-    return [parse(data)] if batch is None else [parse(member) for member in batch]
+    return [_from_server(data)] if batch is None else [_from_server(member) for member in batch]
+
+
+def _from_server(data: bytes | Raw) -> Message:
+    try:
+        message = parse(data)
+    except MalformedError:
+        message = parse(lenient.repaired(_mended(data)))
+    if type(message.id) is str and message.method is None:
+        message.id = lenient.own_id(message.id)
+    return message
 
 
 def check_from_client(data: bytes, max_depth: int) -> None:
