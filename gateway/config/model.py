@@ -1,14 +1,16 @@
 """The checked form of a config. Durations are seconds and sizes are bytes."""
 
-from typing import Annotated, Self
+from collections.abc import Iterator
+from typing import Annotated, Self, TypeVar
 
 import platformdirs
 from pydantic import Field, model_validator
 
-from gateway.config.errors import Invalid, quoted
+from gateway.config.errors import Invalid, Location, quoted
 from gateway.config.secrets import of_config
 from gateway.config.sections.auth import Access, Auth, Grant, Key, OAuth, RateLimit
 from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
+from gateway.config.sections.catalog import Profile, ProfileName
 from gateway.config.sections.listen import Listen, Tls, is_loopback
 from gateway.config.sections.prefixes import cuts_cleanly, prefix_from
 from gateway.config.sections.server import Server, UpstreamOAuth
@@ -26,6 +28,7 @@ __all__ = [
     "Listen",
     "Log",
     "OAuth",
+    "Profile",
     "RateLimit",
     "Server",
     "Timeouts",
@@ -34,6 +37,7 @@ __all__ = [
 ]
 
 Separator = Annotated[str, matching(r"[!-~]{1,8}", "must be 1 to 8 ASCII characters, such as __")]
+G = TypeVar("G", bound=Grant)
 
 
 class Config(Section):
@@ -53,6 +57,9 @@ class Config(Section):
     )
     prompts_as_tools: bool = setting(
         "Add the tools `list_prompts` and `get_prompt`, for clients without prompts.", False
+    )
+    profiles: dict[ProfileName, Profile] = setting(
+        "Named sets of rules, which keys, scopes and groups can be granted.", {}
     )
     lock_file: FilePath | None = setting(
         "Withhold definitions that differ from this file, which `prompt-gateway lock` writes.", None
@@ -93,6 +100,21 @@ class Config(Section):
         """What access rules call a server: its prefix, or one made from its key if it has none."""
         server = self.servers.get(name)
         return (server.prefix if server else self.skipped_prefixes.get(name)) or prefix_from(name)
+
+    def rules(self) -> Iterator[tuple[Location, Access]]:
+        """Every `allow` and `deny` pair as it is written, with its place."""
+        yield from ((("auth", *at), grant) for at, grant in self.auth.rules())
+        yield from ((("profiles", name), profile) for name, profile in self.profiles.items())
+
+    def with_profiles(self, grant: G) -> G:
+        """The grant as if the rules of its profiles were written into it."""
+        if grant.profiles is None:
+            return grant
+        allow, deny = grant.allow or (), grant.deny
+        for profile in map(self.profiles.__getitem__, grant.profiles):
+            allow += ("*",) if profile.allow is None else profile.allow
+            deny += profile.deny
+        return grant.model_copy(update={"allow": allow, "deny": deny})
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -153,14 +175,24 @@ class Config(Section):
                 "gateway from the provider's other tokens",
                 *("auth", "oauth"),
             )
-        for at, rules in self.auth.rules():
+        for at, rules in self.rules():
             for index, glob in enumerate(rules.deny):
                 if not any(mark in glob for mark in ("*", "?", "[", "__", self.separator)):
                     raise Invalid(
                         "matches nothing, so it would deny nothing; write <prefix>__* for a whole "
                         "server, or *__<name> for a name on any server",
-                        *("auth", *at, "deny", index),
+                        *(*at, "deny", index),
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _check_profiles(self) -> Self:
+        for at, grant in self.auth.rules():
+            for index, name in enumerate(grant.profiles or ()):
+                if name not in self.profiles:
+                    known = ", ".join(self.profiles) or "none"
+                    message = f"is not under `profiles`, which has {known}"
+                    raise Invalid(message, "auth", *at, "profiles", index)
         return self
 
     @model_validator(mode="after")

@@ -7,8 +7,14 @@ from typing import Protocol
 class Rules(Protocol):
     """What a caller may use. Equal rules are equal objects, so their callers share one list."""
 
-    def permits(self, label: str, name: str) -> bool:
-        """Whether `name`, the own name or URI of an entry of the server `label`, may be used."""
+    def permits(self, label: str, name: str, *others: str) -> bool:
+        """Whether an entry of the server `label` may be used, by its own name or URI.
+
+        If it has `others` too, one of its names must be allowed, and none denied.
+        """
+
+    def denies(self, label: str, name: str) -> bool:
+        """Whether a `deny` matches, whatever is allowed."""
 
     def reaches(self, label: str) -> bool:
         """Whether anything at all of the server `label` could be permitted."""

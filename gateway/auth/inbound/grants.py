@@ -6,7 +6,7 @@ from typing import Any
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.audiences import Audiences
 from gateway.auth.inbound.groups import Membership
-from gateway.auth.inbound.rules import rules_for
+from gateway.auth.inbound.rules import both, rules_for
 from gateway.config.model import Config, Grant, OAuth
 from gateway.protocol.caller import Caller
 
@@ -29,7 +29,12 @@ class Grants:
     """Turns the claims of a verified token into a caller with rules."""
 
     def __init__(self, config: Config, oauth: OAuth) -> None:
-        self._oauth = oauth
+        self._oauth = oauth = oauth.model_copy(
+            update={
+                kind: {name: config.with_profiles(grant) for name, grant in grants.items()}
+                for kind, grants in (("scopes", oauth.scopes), ("groups", oauth.groups))
+            }
+        )
         self._separator = config.separator
         self._audiences = Audiences(config, oauth)
         self._members_only = any(
@@ -38,11 +43,11 @@ class Grants:
         )
 
     def caller(self, claims: Mapping[str, Any], credential: str) -> Caller:
-        labels = self._audiences.servers(_texts(claims["aud"]))
+        bounds = self._audiences.bounds(_texts(claims["aud"]))
         member = Membership(claims, self._oauth)
         held = self._held(claims, member)
-        admin = labels is None and any(grant.admin for grant in held)
-        scrape = labels is None and any(grant.scrape for grant in held)
+        admin = bounds is None and any(grant.admin for grant in held)
+        scrape = bounds is None and any(grant.scrape for grant in held)
         allow = [glob for grant in held for glob in _allowed(grant)]
         if not self._members_only and not scrape:
             allow = ["*"]
@@ -55,7 +60,7 @@ class Grants:
         denying = [grant for group, grant in groups if grant.deny and member.maybe_in(group)]
         deny = [glob for grant in (*held, *denying) for glob in grant.deny]
         caveat = _UNKNOWN_GROUPS + member.unknown if member.unknown and denying else ""
-        rules = rules_for(allow, deny, self._separator, labels)
+        rules = both(rules_for(allow, deny, self._separator), bounds)
         name = f"{self._oauth.issuer}#{claims['sub']}"
         return Caller(name, credential, rules, admin, scrape, claims["exp"], caveat=caveat)
 

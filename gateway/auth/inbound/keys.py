@@ -27,8 +27,8 @@ class Keys:
 
     def __init__(self, config: Config) -> None:
         self._known: dict[bytes, tuple[bytes, Caller]] = {}
-        for name, key in config.auth.keys.items():
-            digest = key.digest
+        for name, written in config.auth.keys.items():
+            key, digest = config.with_profiles(written), written.digest
             scrape_only = key.scrape and not key.admin and key.allow is None
             rules = rules_for(() if scrape_only else key.allow, key.deny, config.separator)
             caller = Caller(caller_name(name), digest.hex(), rules, key.admin, key.scrape)

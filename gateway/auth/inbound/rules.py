@@ -3,11 +3,13 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from gateway.auth.inbound import spellings
 from gateway.config.errors import dotted
 from gateway.config.model import Config
+from gateway.protocol.caller import Caller, Rules
 
 SEPARATOR = "__"
 _GLOB_UNIT = re.compile(r"\[!?+\]?+[^\]]*\]|.", re.DOTALL)
@@ -59,18 +61,28 @@ class Filter:
     def _passing(self, test: Callable[[str, str], bool], globs: Iterable[str]) -> list[str]:
         return [glob for glob in globs if any(test(glob, head) for head in self._heads)]
 
-    def permits(self, name: str) -> bool:
+    def permits(self, name: str, *others: str) -> bool:
+        """Of an entry with several names, one must be included, and none excluded."""
         if self.permits_all:
             return True
-        included = False
+        if others:
+            names = (name, *others)
+            return any(map(self.permits, names)) and not any(map(self.denies, names))
+        for head in self._heads:
+            if self._included(head + name):
+                return not self.denies(name)
+        return False
+
+    def denies(self, name: str) -> bool:
+        if self.permits_all:
+            return False
         for head in self._heads:
             if self._excluded(head + name):
-                return False
-            included = included or self._included(head + name) is not None
-        if not included or not spellings.may_be_uri(name):
-            return included
+                return True
+        if not spellings.may_be_uri(name):
+            return False
         readings = spellings.readings(name, self._heads)
-        return readings is not None and not any(map(self._resembles, readings))
+        return readings is None or any(map(self._resembles, readings))
 
 
 class GlobRules:
@@ -89,8 +101,11 @@ class GlobRules:
         self._hash = hash(self._value)
         self._filters: dict[str, Filter] = {}
 
-    def permits(self, label: str, name: str) -> bool:
-        return (self._filters.get(label) or self._compile(label)).permits(name)
+    def permits(self, label: str, name: str, *others: str) -> bool:
+        return (self._filters.get(label) or self._compile(label)).permits(name, *others)
+
+    def denies(self, label: str, name: str) -> bool:
+        return (self._filters.get(label) or self._compile(label)).denies(name)
 
     def reaches(self, label: str) -> bool:
         return (self._filters.get(label) or self._compile(label)).permits_some
@@ -129,12 +144,54 @@ def rules_for(
     return _shared(allowed, denied, separator, labels)
 
 
+@dataclass(frozen=True, slots=True)
+class _Combined:
+    """Rules that permit what `all` of their parts permit, or what `any` of them does."""
+
+    parts: tuple[Rules, ...]
+    needs: Callable[[Iterable[bool]], bool]
+
+    def permits(self, label: str, name: str, *others: str) -> bool:
+        return self.needs(part.permits(label, name, *others) for part in self.parts)
+
+    def denies(self, label: str, name: str) -> bool:
+        return any(part.denies(label, name) for part in self.parts)
+
+    def reaches(self, label: str) -> bool:
+        return self.needs(part.reaches(label) for part in self.parts)
+
+
+def both(one: Rules | None, other: Rules | None) -> Rules | None:
+    return _Combined((one, other), all) if one and other else one or other
+
+
+def either(choices: Iterable[Rules | None]) -> Rules | None:
+    listed = list(dict.fromkeys(choices))
+    if None in listed:
+        return None
+    return listed[0] if len(listed) == 1 else _Combined(tuple(filter(None, listed)), any)
+
+
+def of_profile(config: Config, name: str) -> Rules:
+    """Never None, so that a token for a profile's endpoint is not one for the whole gateway."""
+    profile = config.profiles[name]
+    return rules_for(profile.allow, profile.deny, config.separator) or _shared(
+        None, frozenset(), config.separator, None
+    )
+
+
+@lru_cache(maxsize=4096)
+def narrowed(caller: Caller, rules: Rules | None) -> Caller:
+    """The same caller, who may now use only what `rules` permit too."""
+    return replace(caller, rules=both(caller.rules, rules)) if rules else caller
+
+
 def idle_denials(config: Config) -> Iterator[str]:
     """A warning for each `deny` glob that fits no server: unlike one in `allow`, it goes unseen."""
     labels = [config.label(name) for name in (*config.servers, *config.skipped)]
-    for at, access in config.auth.rules():
+    for at, access in config.rules():
         for glob in access.deny:
             matched = rules_for([glob], separator=config.separator)
             if matched and not any(map(matched.reaches, labels)):
-                where = dotted(("auth", *at, "deny"))
+                where = dotted((*at, "deny"))
                 yield f"{where}: {glob!r} fits no server's prefix, so it denies nothing."

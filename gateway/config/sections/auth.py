@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -30,7 +30,7 @@ def hash_of(key: str) -> str:
 class Access(Section):
     """Rules on what may be used."""
 
-    guards = ("allow",)
+    guards: ClassVar[tuple[str, ...]] = ("allow",)
 
     allow: tuple[Filled, ...] | None = setting(
         "Permit only what matches one of these globs on `<prefix>__<own name or URI>`.", None
@@ -48,6 +48,11 @@ class RateLimit(Section):
 class Grant(Access):
     """What a key, a scope or a group gives."""
 
+    guards = ("allow", "profiles")
+
+    profiles: tuple[Filled, ...] | None = setting(
+        "Adds the `allow` and `deny` of these profiles to its own.", None
+    )
     admin: bool = setting("May read `/status`, `/metrics` and the console's data.", False)
     scrape: bool = setting("May read `/metrics`.", False)
 
@@ -106,7 +111,7 @@ class Auth(Section):
     def enabled(self) -> bool:
         return bool(self.keys or self.oauth)
 
-    def rules(self) -> Iterator[tuple[Location, Access]]:
+    def rules(self) -> Iterator[tuple[Location, Grant]]:
         """Every `allow` and `deny` pair, with its place under `auth`."""
         yield from ((("keys", name), key) for name, key in self.keys.items())
         if self.oauth:
