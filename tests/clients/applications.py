@@ -4,9 +4,12 @@ Nothing here is about the gateway: that part of a client's settings comes from t
 """
 
 import json
+import shlex
 from dataclasses import dataclass, field
 
 import pytest
+
+from tests.conformance.processes import TOOLS
 
 MODEL = "{model}"
 """Stands for the model's base URL in `command` and `env`."""
@@ -100,6 +103,21 @@ COPILOT_CLI = Application(
 )
 
 APPLICATIONS = (CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE, COPILOT_CLI)
+
+
+def _library(name, environment):
+    """An agent library. The manual's program for it takes no message."""
+    env = {"OPENAI_BASE_URL": f"{MODEL}/v1", "OPENAI_API_KEY": "mock"}
+    env["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
+    python = shlex.quote(str(TOOLS / "clients" / environment / "bin/python"))
+    return Application(name, f"{python} ~/agent.py", env)
+
+
+LIBRARIES = (
+    _library("Pydantic AI", "pydantic-ai"),
+    _library("OpenAI Agents SDK", "openai-agents"),
+    _library("LangChain", "langchain"),
+)
 
 
 def only(*applications):

@@ -38,7 +38,7 @@ def setup(client, url, key=False):
     """The snippets that add the gateway at `url` to a client, with or without a key."""
     snippet, *others = snippets(client)
     text = snippet.text.replace(URL, url)
-    if key:
+    if key and "GATEWAY_KEY" not in text:
         addition = cell("With a key", client)
         if snippet.language == "json":
             document = json.loads(text)

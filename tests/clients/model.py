@@ -53,9 +53,12 @@ class Model:
         if turn.tools:
             self.turns.append(turn)
             call = self._next_call(turn)
+        events = api.answer(turn, *call)
+        if hasattr(api, "whole") and not turn.body.get("stream"):
+            return web.json_response(api.whole(events))
         lines = (
             (f"event: {event['type']}\n" if "type" in event else "")
             + f"data: {json.dumps(event)}\n\n"
-            for event in api.answer(turn, *call)
+            for event in events
         )
         return web.Response(text="".join(lines), content_type="text/event-stream")

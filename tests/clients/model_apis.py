@@ -1,7 +1,8 @@
 """The four model APIs that the clients speak, as far as a scripted model needs them.
 
 Each has `read`, which gives a request's `Turn`, and `answer`, which gives the events of a stream
-that holds one tool call, or else a final text.
+that holds one tool call, or else a final text. Where a client asks for no stream, `whole` makes one
+answer of those events.
 """
 
 import json
@@ -93,14 +94,20 @@ class Responses:
             item |= {"arguments": json.dumps(arguments)}
             item |= {"namespace": namespace} if namespace else {}
         else:
-            content = [{"type": "output_text", "text": FINAL_TEXT}]
+            content = [{"type": "output_text", "text": FINAL_TEXT, "annotations": []}]
             item = {"type": "message", "role": "assistant", "id": "msg_0", "content": content}
-        response = {"id": f"resp_{len(turn.results)}"}
+            item["status"] = "completed"
+        response = {"id": f"resp_{len(turn.results)}", "object": "response", "created_at": 1}
+        response |= {"model": turn.body["model"], "output": [item]}
         return [
             {"type": "response.created", "response": response},
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": response},
         ]
+
+    @staticmethod
+    def whole(events):
+        return events[-1]["response"]
 
 
 class ChatCompletions:
@@ -130,6 +137,12 @@ class ChatCompletions:
         chunk = {"id": f"chat_{len(turn.results)}", "object": "chat.completion.chunk", "created": 1}
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
         return [chunk | {"model": turn.body["model"], "choices": [choice], "usage": usage}]
+
+    @staticmethod
+    def whole(events):
+        (chunk,) = events
+        choices = [{"message": each.pop("delta"), **each} for each in chunk["choices"]]
+        return chunk | {"object": "chat.completion", "choices": choices}
 
 
 class Gemini:

@@ -77,7 +77,7 @@ class Person:
             code, output = await self.shell(snippet.text)
             assert code == 0, output
             return
-        path, text = self.home / snippet.file.removeprefix("~/"), snippet.text
+        path, text = self.home / (snippet.file or "agent.py").removeprefix("~/"), snippet.text
         if path.exists():
             text = json.dumps(json.loads(path.read_text()) | json.loads(text))
         self._write(path, text)
