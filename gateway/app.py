@@ -3,9 +3,10 @@
 import asyncio
 import json
 import logging
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Raw
 
@@ -13,40 +14,44 @@ from gateway import __version__, clock
 from gateway.auth.inbound.rules import idle_denials
 from gateway.config.model import Config
 from gateway.config.restart import applicable
+from gateway.config.settings import Settings
 from gateway.downstream.front import Front
+from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import errors, revisions, wire
+from gateway.protocol import errors, methods, revisions, wire
 from gateway.protocol.call import Call, Endpoint
 from gateway.replicas.connect import cluster_for
+from gateway.replicas.forwarding import Forwarding
+from gateway.replicas.replication import Replication
+from gateway.routing.backend import Audience, Backend
 from gateway.routing.mount import Mount
+from gateway.routing.naming.lock import Lock
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
+from gateway.tasks import wait_while
 from gateway.telemetry import redact
 from gateway.telemetry.audit import Audit
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder
-
-if TYPE_CHECKING:
-    from gateway.downstream.transports.http.server import Server
-    from gateway.routing.catalog.lock import Lock
+from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.last_capabilities import LastCapabilities
+from gateway.upstream.settings import UpstreamSettings
+from gateway.upstream.transports.remote import Credentials, Remote
+from gateway.upstream.upstream import Upstream
 
 log = logging.getLogger(__name__)
 
 
-def _lock(config: Config) -> "Lock | None":
-    if config.lock_file is None:
-        return None
-    from gateway.routing.catalog.lock import Lock
-
-    return Lock.read(config.lock_file)
+def _lock(config: Config) -> Lock | None:
+    return Lock.read(config.lock_file) if config.lock_file else None
 
 
 class _Nowhere(Outlet):
     def send(self, message: bytes) -> bool:
         return False
 
-    def hold(self, call: Call) -> None:
-        raise errors.method_not_found(call.method)
+    def hold(self) -> None:
+        raise errors.method_not_found(methods.LISTEN)
 
 
 class Core:
@@ -54,26 +59,59 @@ class Core:
 
     def __init__(self, config: Config) -> None:
         redact.register(config.secrets)
-        self.config = config
+        self._settings = settings = Settings(config)
         self.metrics = Metrics()
         self.reload_error: str | None = None
         self.ready = False
         self._lock = _lock(config)
         self._sealer = Sealer(config)
-        self._cluster = cluster_for(config, self._sealer, self.metrics)
+        self._cluster = cluster = cluster_for(config, self._sealer, self.metrics)
+        self._replication = Replication(cluster) if cluster.shared else None
         self._recorder = Recorder(self.metrics, Audit(config))
-        self.front = Front(config, self._cluster, self._sealer, self._recorder)
+        self._streams = Streams(settings, cluster)
+        self._parking = Parking(cluster.replica)
+        self.router = Router(settings, self.metrics, cluster, self._make_backend)
+        self.front = Front(
+            settings, self.router, self._streams, cluster, self._sealer, self._recorder
+        )
         self._began = clock.now()
         self._read_gauges()
 
+    @property
+    def config(self) -> Config:
+        return self._settings.config
+
+    def _make_backend(self, name: str, audience: Audience) -> Backend:
+        settings = UpstreamSettings(name, self._settings)
+        url = settings.server.url
+        upstream = Upstream(
+            settings,
+            Remote(settings, url, self._credentials(name)) if url else None,
+            *(audience, self._streams, self._parking),
+            LastCapabilities(settings, None if self.config.one_off else self._cluster),
+            self.metrics,
+        )
+        if self._replication:
+            return Forwarding(upstream, settings, self._replication, audience)
+        return upstream
+
+    def _credentials(self, name: str) -> Credentials | None:
+        server = self.config.servers[name]
+        if not server.oauth:
+            return None
+        # The OAuth libraries take long to load, and most configs need none of them.
+        from gateway.auth.outbound import credentials
+
+        return credentials.Credentials(name, server, self.config.state_dir, self._cluster)
+
     def _read_gauges(self) -> None:
-        metrics, router = self.metrics, self.front.router
+        metrics, router = self.metrics, self.router
         for gauge, read in (
-            (metrics.up, lambda mount: mount.upstream.site.state == "up"),
-            (metrics.in_flight, lambda mount: mount.upstream.gate.in_flight),
-            (metrics.queued, lambda mount: len(mount.upstream.gate.queue)),
-            (metrics.connections, lambda mount: len(mount.upstream.pool.connections)),
-            (metrics.parked, lambda mount: router.parking.counts[mount.name]),
+            (metrics.up, lambda mount: mount.backend.status().state == "up"),
+            (metrics.in_flight, lambda mount: mount.backend.status().in_flight),
+            (metrics.queued, lambda mount: mount.backend.status().queued),
+            (metrics.connections, lambda mount: mount.backend.status().connections),
+            (metrics.parked, lambda mount: mount.backend.status().parked),
             (metrics.withheld, lambda mount: sum(len(x.withheld) for x in mount.latest.values())),
         ):
             gauge.read = partial(_for_each_upstream, router, read)
@@ -92,7 +130,7 @@ class Core:
             log.warning("Not started: %s", reason, extra={"upstream": name})
         for warning in idle_denials(self.config):
             log.warning("%s", warning)
-        self.front.router.configure(self.config, self._lock)
+        self.router.configure(self._lock)
 
     async def apply(self, new: Config) -> None:
         """Reload. If this raises ConfigError or OSError, nothing has changed."""
@@ -101,17 +139,16 @@ class Core:
         lock, audit = _lock(config), Audit(config)
         if waiting:
             log.warning("These changes wait for a restart: %s", ", ".join(waiting))
-        self.config, self._lock = config, lock
-        self._recorder.audit.close()
-        self._recorder.audit = audit
+        self._settings.config, self._lock = config, lock
+        self._recorder.use(audit)
         self._sealer.apply(config)
-        self.front.configure(config)
+        self.front.sessions.distrust_tokens()
         self._mount()
 
     async def settled(self) -> None:
         """Wait until every upstream is up or down."""
-        for mount in list(self.front.router.mounts.values()):
-            await mount.upstream.health.settled.wait()
+        backends = [mount.backend for mount in self.router.mounts.values()]
+        await wait_while(lambda: any(b.status().state == "starting" for b in backends), math.inf)
 
     async def request(
         self,
@@ -140,12 +177,15 @@ class Core:
             "config": {"reload_error": self.reload_error},
             "cluster": self._cluster.status(),
             "skipped": self.config.skipped,
-            **self.front.router.status(),
+            **self.router.status(),
         }
 
     async def close(self) -> None:
         self.ready = False
-        await self.front.close()
+        await self.front.sessions.close()
+        self._parking.close()
+        await self.router.close()
+        await self._streams.close()
         await self._cluster.close()
         self._recorder.close()
 
@@ -163,18 +203,17 @@ class Gateway(Core):
         # The stdio front and the commands that use only the core never load the HTTP server.
         from gateway.console.pages import OperatorPages
         from gateway.downstream.transports.http.routes import HttpFront
+        from gateway.downstream.transports.http.server import Server
 
         super().__init__(config)
         pages = OperatorPages(self.status, lambda: self.ready, self.metrics)
-        self._http = HttpFront(config, self.front, pages)
-        self._server: Server | None = None
+        self._http = HttpFront(self.front, pages)
+        self._server: Server | None = Server(self.front, self._http)
         self.metrics.streams.read = lambda: {(): self._http.exchanges.streams}
         self.url = ""
 
     async def start(self) -> None:
-        from gateway.downstream.transports.http.server import Server
-
-        self._server = Server(self.front, self._http)
+        assert self._server is not None
         try:
             # A port that is taken should stop the start before any upstream is launched.
             self.url = await self._server.bind(self.config)
@@ -186,12 +225,14 @@ class Gateway(Core):
 
     async def apply(self, new: Config) -> None:
         await super().apply(new)
-        await self._http.configure(self.config)
+        await self._http.configure()
 
     async def drain(self) -> None:
         """The first half of an orderly end; `close` is the second."""
         self.ready = False
         await asyncio.sleep(self.config.timeouts.drain_delay)
+        if self._replication:
+            self._replication.leave()
         if self._server:
             await self._server.drain(self.config.timeouts.grace)
 

@@ -1,6 +1,5 @@
 """What `check` has to say about a gateway, and what to do about each thing."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from gateway.cli.options import HEADER_VARIABLES
 from gateway.cli.remote import Json
 from gateway.config.load import ITSELF
 from gateway.config.model import Config
+from gateway.protocol.reasons import Reason
 
 MOST_TOOLS = 128
 LOCK_FIX = (
@@ -20,27 +20,29 @@ LOCK_FIX = (
 )
 
 _TRY_BY_HAND = "Run its command by hand, or add --verbose to see all that it prints."
-_FIXES = {
-    r"command was not found: \S+ ": "`command` is the program alone: put its arguments in `args`. "
+_CHECK_THE_URL = "Check the host and port in `url`, and that the server is running."
+_SEE_ITS_LOG = "The server is failing or overloaded; see its own log."
+_FIXES: dict[str, str] = {
+    Reason.ARGUMENTS_IN_COMMAND: "`command` is the program alone: put its arguments in `args`. "
     "If that is its path, install it there.",
-    r"command was not found": "Install the program, or give its full path as `command`.",
-    r"working folder": "Create the folder, or correct `cwd`.",
-    r"cannot be started": "Check that `command` is a program that this user may run.",
-    r"exited with code|closed its (in|out)put": _TRY_BY_HAND,
-    r"timeouts\.launch": "Check that the command is an MCP server on stdio. " + _TRY_BY_HAND,
-    r"no usable token": "Check its `oauth` settings, or run `prompt-gateway login {name}`.",
-    r"HTTP 40[13]": "Correct the credential in its `headers`. If it uses OAuth, add `oauth: {{}}` "
-    "and run `prompt-gateway login {name}`.",
-    r"(?i)certificate": "If a private authority signed its certificate, name that in `ca_file`.",
-    r"HTTP (3..|40[045])|HTML page|without a JSON-RPC": "Check that `url` is the MCP endpoint "
-    "itself; most end in /mcp or /sse.",
-    r"HTTP (429|5..)": "The server is failing or overloaded; see its own log.",
-    r"cannot be reached|timeouts\.connect": "Check the host and port in `url`, and that the "
-    "server is running.",
-    r"did not answer \S+ within": "Find out why it is slow, or raise `timeouts.list_wait`.",
-    r"\(limits\.": "If that is as it should be, raise the limit.",
+    Reason.COMMAND_NOT_FOUND: "Install the program, or give its full path as `command`.",
+    Reason.NO_WORKING_FOLDER: "Create the folder, or correct `cwd`.",
+    Reason.CANNOT_START: "Check that `command` is a program that this user may run.",
+    Reason.EXITED: _TRY_BY_HAND,
+    Reason.LAUNCH_TIMEOUT: "Check that the command is an MCP server on stdio. " + _TRY_BY_HAND,
+    Reason.NO_TOKEN: "Check its `oauth` settings, or run `prompt-gateway login {name}`.",
+    Reason.CREDENTIALS_REFUSED: "Correct the credential in its `headers`. If it uses OAuth, add "
+    "`oauth: {{}}` and run `prompt-gateway login {name}`.",
+    Reason.CERTIFICATE: "If a private authority signed its certificate, name that in `ca_file`.",
+    Reason.NOT_AN_ENDPOINT: "Check that `url` is the MCP endpoint itself; most end in /mcp or "
+    "/sse.",
+    Reason.BUSY: _SEE_ITS_LOG,
+    Reason.SERVER_FAILED: _SEE_ITS_LOG,
+    Reason.UNREACHABLE: _CHECK_THE_URL,
+    Reason.CONNECT_TIMEOUT: _CHECK_THE_URL,
+    Reason.LIST_TIMEOUT: "Find out why it is slow, or raise `timeouts.list_wait`.",
+    Reason.OVER_LIMIT: "If that is as it should be, raise the limit.",
 }
-"""By the cause in an upstream's error. The first that matches is given."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,17 @@ def switched_off(reason: str) -> bool:
 
 
 def failure(name: str, about: Json, cause: str) -> Finding:
-    """For an upstream that is down or did not list."""
+    """For an upstream that is down or did not list. `about` is its status since then."""
     # Only one that turns down each caller without a token of their own is up with no revision.
     if about["state"] == "up" and about["revision"] is None:
         fix = f"Set {HEADER_VARIABLES}<NAME> for the header that `forward_headers` names."
         return Finding("warning", name, "needs each caller's own token, so it was not listed", fix)
-    if cause.startswith("Unknown server"):
-        return Finding("note", name, "this key's access rules hide it, so it was not listed")
-    fix = next((fix for sign, fix in _FIXES.items() if re.search(sign, cause)), "")
+    fix = _FIXES.get(about["reason"], "")
     return Finding("error", name, cause, fix.format(name=shlex.quote(name)) or None)
+
+
+def hidden(name: str) -> Finding:
+    return Finding("note", name, "this key's access rules hide it, so it was not listed")
 
 
 def of_lock(change: Change) -> Finding:

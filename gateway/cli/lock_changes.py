@@ -9,7 +9,7 @@ from gateway.cli import source
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, line, note, print_diff
 from gateway.protocol import capabilities, methods
-from gateway.routing.catalog.lock import Definition, Lock
+from gateway.routing.naming.lock import Definition, Lock
 
 _STYLES = {"added": "green", "changed": "yellow", "removed": "red"}
 _MOST_DIFF_LINES = 60

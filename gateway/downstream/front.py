@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec import UNSET, Raw
 
-from gateway.config.model import Config
+from gateway.config.settings import Settings
 from gateway.downstream.adapters.handshake import HandshakeAdapter, batching
 from gateway.downstream.adapters.stateless import StatelessAdapter
 from gateway.downstream.handshake_sessions.session import Session
@@ -28,25 +28,28 @@ def is_stateless(message: Message) -> bool:
 
 
 class Front:
+    """The clients' side that all transports share: the two adapters, and handshake sessions."""
+
     def __init__(
-        self, config: Config, cluster: Cluster, sealer: Sealer, recorder: Recorder
+        self,
+        settings: Settings,
+        router: Router,
+        streams: Streams,
+        cluster: Cluster,
+        sealer: Sealer,
+        recorder: Recorder,
     ) -> None:
-        self.config = config
+        self.settings = settings
+        self.router = router
+        self.streams = streams
         self.cluster = cluster
         self.recorder = recorder
-        self.streams = streams = Streams(config, cluster)
-        self.router = router = Router(config, recorder.metrics, cluster, streams)
-        self.sessions = Sessions(config, router, sealer, cluster, streams.sessions)
-        self.stateless = StatelessAdapter(config, router, sealer, recorder)
-        self.handshake = HandshakeAdapter(config, router, self.sessions, streams, recorder)
-
-    def configure(self, config: Config) -> None:
-        for part in (self, self.streams, self.sessions, self.stateless, self.handshake):
-            part.config = config
-        self.sessions.distrust_tokens()
+        self.sessions = Sessions(settings, router, sealer, cluster, streams.sessions)
+        self.stateless = StatelessAdapter(settings, router, sealer, recorder)
+        self.handshake = HandshakeAdapter(settings, router, self.sessions, streams, recorder)
 
     def read(self, data: bytes) -> Message | list[Raw]:
-        limits = self.config.limits
+        limits = self.settings.config.limits
         wire.check_from_client(data, limits.nesting)
         batch = wire.split_batch(data, limits.batch_size)
         if batch is None:
@@ -85,11 +88,6 @@ class Front:
         for session in self.sessions.known.values():
             if session.stored:
                 session.end_stream()
-
-    async def close(self) -> None:
-        await self.sessions.close()
-        await self.router.close()
-        await self.streams.close()
 
 
 def call_for(message: Message, origin: Call, outlet: Outlet) -> Call:

@@ -3,20 +3,22 @@
 from abc import ABC, abstractmethod
 
 from gateway.protocol import wire
-from gateway.protocol.call import Call
+from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.wire import Fields
 
 
 class Outlet(ABC):
-    call: Call | None = None
-    """For a stream that stays open: whose it is. A reload renews the caller in it."""
+    """Where the messages for a client go while its request or stream is open."""
+
+    caller: Caller = LOCAL
+    """Whose it is. A reload renews this."""
 
     @abstractmethod
     def send(self, message: bytes) -> bool:
         """False if the client cannot be reached this way."""
 
     @abstractmethod
-    def hold(self, call: Call) -> None:
+    def hold(self) -> None:
         """Stay open from now on. Raises if the client cannot take a stream, or there is no room."""
 
     def begin(self) -> None:  # noqa: B027

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.protocol import capabilities, revisions, wire
+from gateway.protocol import capabilities, methods, revisions, wire
 from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.errors import McpError
@@ -51,58 +52,78 @@ def ignore(method: str, params: Fields) -> None:
     """The `Notify` of a client that cannot be told anything."""
 
 
-class Call(msgspec.Struct, eq=False):
+class Progress:
+    """The way to tell one request's client of progress, over all its rounds and attempts."""
+
+    __slots__ = ("_last", "token")
+
+    def __init__(self, token: Any) -> None:
+        self.token = token
+        self._last: tuple[int, int | Decimal] | None = None
+
+    def tell(self, notify: Notify, attempt: int, params: Fields) -> None:
+        """A request that is sent again counts from its start, but a client's count must rise."""
+        count = wire.value(params.get("progress"))
+        if isinstance(count, int | Decimal):
+            if self._last and self._last[0] != attempt and count <= self._last[1]:
+                return
+            self._last = attempt, count
+        notify(methods.PROGRESS, {**wire.without_nulls(params), "progressToken": self.token})
+
+
+class Retry(msgspec.Struct, frozen=True):
+    """What a call that is sent again brings back from its last round of questions."""
+
+    responses: Fields | None = None
+    refusals: dict[str, McpError] = {}
+    state: str | None = None
+    ticket: str | None = None
+    upstream: str = ""
+    """The upstream that asked, if that is known. No other may get the answers."""
+    rounds: int = 0
+    """How many rounds of questions there have been."""
+
+
+class Call(msgspec.Struct, eq=False, frozen=True):
+    """One request. Nothing changes it, nor its `params`: a step that adds to it makes a copy."""
+
     method: str
     params: Fields
-    """Without `_meta`, `inputResponses` and `requestState`."""
+    """Past the adapter, without `_meta`, `inputResponses` and `requestState`."""
     caller: Caller = LOCAL
     headers: Mapping[str, str] = {}
     endpoint: Endpoint = MERGED
     notify: Notify = ignore
-    capabilities: Capabilities = capabilities.NONE
-    session: str = ""
-    """A handshake client's session; empty for a stateless client."""
-    meta: Fields | None = None
-    """What passes through of `_meta`."""
-    progress_token: Any = None
-    log_level: str | None = None
     mirrored: bool = False
     """Whether the client owes `Mcp-Param-*` headers."""
 
-    # A retry with answers.
-    responses: Fields | None = None
-    refusals: dict[str, McpError] | None = None
-    state: str | None = None
-    ticket: str | None = None
-
-    # Filled in on the way, for the adapters and for telemetry.
-    target: str = ""
-    upstream: str = ""
-    waited: float = 0.0
-    deadline: float = 0.0
-    progress: tuple[int, Any] | None = None
-    """The last that the client was told, after the id of the upstream request that sent it."""
+    # The client's adapter adds these.
+    capabilities: Capabilities = capabilities.NONE
+    session: str = ""
+    """A handshake client's session; empty for a stateless client."""
     span: Any = None
+    meta: Fields | None = None
+    """What passes through of `_meta`."""
+    progress: Progress | None = None
+    log_level: str | None = None
+    retry: Retry | None = None
+
+    # Routing adds these for the backend.
     trace: dict[str, str] | None = None
     param_headers: dict[str, str] | None = None
-    wraps_output: bool = False
     scope: Any = None
-    """For a list: the connection that must supply it."""
-    heard: bool = False
-    """For a list without hints: whether a change to it would be announced."""
-    relayed: bool = False
-    """Whether another replica sent it here."""
+    """For a list: the scope in which its answer will be cached."""
 
     @property
-    def is_retry(self) -> bool:
-        return self.responses is not None or self.state is not None or self.ticket is not None
+    def ticket(self) -> str | None:
+        """Names the parked call that this one resumes."""
+        return self.retry.ticket if self.retry else None
 
     def derive(self, method: str, params: Fields) -> "Call":
         """A request that the gateway itself makes for the same client."""
         return Call(
-            *(method, params, self.caller, self.headers, self.endpoint, ignore),
-            *(self.capabilities, self.session),
-            span=self.span,
+            *(method, params, self.caller, self.headers, self.endpoint, ignore, False),
+            *(self.capabilities, self.session, self.span),
         )
 
 
@@ -118,7 +139,8 @@ class InputRequired:
     extra: Fields = field(default_factory=dict)
     url_error: McpError | None = None
     """The -32042 error that these questions were made from."""
-    moot: Any = None
+    upstream: str = ""
+    withdrawn: Any = None
     """A future that is done when the server has stopped waiting for the answers."""
     abandon: Callable[[], None] | None = None
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from gateway.protocol.reasons import Reason
+
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
@@ -18,8 +20,16 @@ STATELESS_CODES = frozenset({HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VE
 
 Source = Literal["client", "gateway", "upstream"]
 
+_USUAL_REASONS = {
+    "client": Reason.INVALID_REQUEST,
+    "gateway": Reason.GATEWAY_ERROR,
+    "upstream": Reason.UPSTREAM_ERROR,
+}
+
 
 class McpError(Exception):
+    """A JSON-RPC error, with who is to blame and why."""
+
     def __init__(
         self,
         code: int,
@@ -28,6 +38,7 @@ class McpError(Exception):
         *,
         source: Source = "client",
         status: int | None = None,
+        reason: Reason | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
@@ -36,13 +47,14 @@ class McpError(Exception):
         self.source: Source = source
         self.status = status
         """The HTTP status, where it does not follow from the code."""
+        self.reason = reason or _USUAL_REASONS[source]
 
     def body(self) -> dict[str, Any]:
         body = {"code": self.code, "message": self.message}
         return body if self.data is None else {**body, "data": self.data}
 
     def recoded(self, code: int) -> "McpError":
-        return McpError(code, self.message, self.data, source=self.source)
+        return McpError(code, self.message, self.data, source=self.source, reason=self.reason)
 
 
 class NoResourceError(McpError):
@@ -69,8 +81,10 @@ def over_limit(what: str, setting: str, limit: float, status: int | None = None)
     """A refusal that names the setting. With a 4xx `status`, the request itself is at fault."""
     message = f"{what} is over the limit of {limit:,} ({setting})"
     if status is not None and status < 500:
-        return McpError(INVALID_REQUEST, message, status=status)
-    return McpError(INTERNAL_ERROR, message, source="gateway", status=status)
+        return McpError(INVALID_REQUEST, message, status=status, reason=Reason.OVER_LIMIT)
+    return McpError(
+        INTERNAL_ERROR, message, source="gateway", status=status, reason=Reason.OVER_LIMIT
+    )
 
 
 def request_too_large(limit: int) -> McpError:

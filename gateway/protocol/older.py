@@ -26,7 +26,7 @@ def result_for(revision: str, call: Call, result: Result) -> Result:
                     _make_older(block)
                     result[kind.content_key] = members
         if kind is methods.TOOLS and "structuredContent" in result:
-            _structured(revision, call, result)
+            _structured(revision, result)
     return result
 
 
@@ -43,9 +43,22 @@ def _make_older(block: Fields) -> None:
     block.update(older, **kept)
 
 
-def _structured(revision: str, call: Call, result: Result) -> None:
+class _Wrapped:
+    """The result of a tool whose output schema is wrapped for handshake clients."""
+
+    def __init__(self, raw: Raw) -> None:
+        self.raw = raw
+
+
+def mark_wrapped(result: Result) -> None:
+    """It is encoded as before, unless `result_for` wraps it."""
+    if "structuredContent" in result:
+        result["structuredContent"] = _Wrapped(result["structuredContent"])
+
+
+def _structured(revision: str, result: Result) -> None:
     data = wire.encode(result["structuredContent"])
-    if call.wraps_output or not data.startswith(b"{"):
+    if isinstance(result["structuredContent"], _Wrapped) or not data.startswith(b"{"):
         result["structuredContent"] = {"result": Raw(data)}
     if revision < revisions.STRUCTURED_CONTENT_SINCE and not wire.items(result["content"]):
         result["content"] = [{"type": "text", "text": data.decode()}]

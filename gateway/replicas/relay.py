@@ -5,20 +5,31 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
+from gateway.config.model import Server
 from gateway.protocol import capabilities, wire
-from gateway.protocol.call import Call, InputRequired, Reply, as_result
+from gateway.protocol.call import (
+    Call,
+    InputRequired,
+    Notify,
+    Progress,
+    Reply,
+    Retry,
+    as_result,
+    ignore,
+)
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError, Source
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
-from gateway.upstream.site import Site
+from gateway.protocol.reasons import Reason
 
 T = TypeVar("T")
 Object = dict[str, Raw]
 
 
 class _Fault(msgspec.Struct):
+    upstream: str
     cause: str
-    reason: str
+    what: str
     http_status: int
     about_caller: bool
 
@@ -26,8 +37,15 @@ class _Fault(msgspec.Struct):
 class _Error(msgspec.Struct):
     body: Object
     source: Source
+    reason: Reason
     undeclared: bool = False
     fault: _Fault | None = None
+
+
+class _Retry(msgspec.Struct):
+    responses: Object | None
+    refusals: dict[str, _Error]
+    ticket: str | None
 
 
 class _Call(msgspec.Struct):
@@ -40,10 +58,8 @@ class _Call(msgspec.Struct):
     meta: Object | None
     progress_token: Raw
     log_level: str | None
-    responses: Object | None
-    refusals: dict[str, _Error]
-    ticket: str | None
     trace: dict[str, str] | None
+    retry: _Retry | None = None
 
 
 class _Reply(msgspec.Struct):
@@ -58,65 +74,69 @@ def unpack(payload: bytes, type: type[T]) -> T:
 
 
 def _pack_error(error: McpError) -> _Error:
-    packed = _Error(error.body(), error.source, isinstance(error, UndeclaredError))
+    packed = _Error(error.body(), error.source, error.reason, isinstance(error, UndeclaredError))
     if isinstance(error, Fault):
-        packed.fault = _Fault(error.cause.name, error.reason, error.http_status, error.about_caller)
+        packed.fault = _Fault(
+            error.upstream, error.cause.name, error.what, error.http_status, error.about_caller
+        )
     return packed
 
 
 def _unpack_error(packed: _Error) -> McpError:
-    sent = error = wire.error_of(packed.body)
+    sent = wire.error_of(packed.body)
     if fault := packed.fault:
-        error = Fault("", Cause[fault.cause], fault.reason, http_status=fault.http_status)
-        error.about_caller = fault.about_caller
-    elif packed.undeclared:
-        error = UndeclaredError("")
-    error.message, error.source = sent.message, packed.source
-    return error
-
-
-def pack_call(call: Call, site: Site) -> bytes:
-    sent = {
-        name: call.headers[name] for name in site.server.forward_headers if name in call.headers
-    }
-    refusals = {key: _pack_error(error) for key, error in (call.refusals or {}).items()}
-    return wire.encode(
-        _Call(
-            method=call.method,
-            params=call.params,
-            caller=(call.caller.name, call.caller.credential),
-            headers=sent,
-            capabilities=call.capabilities.raw,
-            session=call.session,
-            meta=call.meta,
-            progress_token=call.progress_token,
-            log_level=call.log_level,
-            responses=call.responses,
-            refusals=refusals,
-            ticket=call.ticket,
-            trace=call.trace,
+        return Fault(
+            *(fault.upstream, Cause[fault.cause], fault.what),
+            reason=packed.reason,
+            http_status=fault.http_status,
+            about_caller=fault.about_caller,
         )
+    if packed.undeclared:
+        undeclared = UndeclaredError("")
+        undeclared.message = sent.message
+        return undeclared
+    return McpError(sent.code, sent.message, sent.data, source=packed.source, reason=packed.reason)
+
+
+def pack_call(call: Call, server: Server) -> bytes:
+    sent = {name: call.headers[name] for name in server.forward_headers if name in call.headers}
+    packed = _Call(
+        method=call.method,
+        params=call.params,
+        caller=(call.caller.name, call.caller.credential),
+        headers=sent,
+        capabilities=call.capabilities.raw,
+        session=call.session,
+        meta=call.meta,
+        progress_token=call.progress.token if call.progress else wire.NULL,
+        log_level=call.log_level,
+        trace=call.trace,
     )
+    if retry := call.retry:
+        refusals = {key: _pack_error(error) for key, error in retry.refusals.items()}
+        packed.retry = _Retry(retry.responses, refusals, retry.ticket)
+    return wire.encode(packed)
 
 
-def unpack_call(payload: bytes) -> Call:
+def unpack_call(payload: bytes, notify: Notify = ignore) -> Call:
     """The sender has checked the caller's rules."""
-    sent = unpack(payload, _Call)
+    sent, retry = unpack(payload, _Call), None
     params: dict[str, Any] = sent.params
     for name in params.keys() & {"name", "uri"}:
         params[name] = wire.value(params[name])
+    if sent.retry:
+        refusals = {key: _unpack_error(error) for key, error in sent.retry.refusals.items()}
+        retry = Retry(sent.retry.responses, refusals, ticket=sent.retry.ticket)
     return Call(
         *(sent.method, params, Caller(*sent.caller), sent.headers),
+        notify=notify,
         capabilities=capabilities.read(bytes(sent.capabilities)) or capabilities.NONE,
         session=sent.session,
         meta=sent.meta,
-        progress_token=wire.value(sent.progress_token),
+        progress=None if sent.progress_token == wire.NULL else Progress(sent.progress_token),
         log_level=sent.log_level,
-        responses=sent.responses,
-        refusals={key: _unpack_error(error) for key, error in sent.refusals.items()},
-        ticket=sent.ticket,
+        retry=retry,
         trace=sent.trace,
-        relayed=True,
     )
 
 

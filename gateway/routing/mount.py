@@ -1,104 +1,142 @@
-"""An upstream in its place in the gateway: its prefix, its filters and its cached answers."""
+"""A backend in its place in the gateway: its names, its cached answers and its metrics."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+import logging
+from collections.abc import Awaitable
+from typing import Any
 
-from gateway.auth.inbound.rules import Filter
+from msgspec.structs import replace
+
+from gateway import clock
 from gateway.cache.shared import SharedShelf
 from gateway.cache.store import Shelf
 from gateway.config.model import Config
 from gateway.protocol import methods, wire
-from gateway.protocol.caller import Caller
+from gateway.protocol.call import Call, Reply
 from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
-from gateway.routing.naming import names
+from gateway.protocol.reasons import Reason
+from gateway.routing.backend import Backend, Incident
+from gateway.routing.naming.exposure import Exposure
+from gateway.routing.naming.listing import Listing
+from gateway.routing.naming.lock import Lock
+from gateway.state.interface import Cluster
 from gateway.tasks import Tasks
-from gateway.upstream.site import Key
-from gateway.upstream.upstream import Upstream
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.recorder import CANCELLED, TOOL_ERROR
 
-if TYPE_CHECKING:
-    from gateway.routing.catalog.listing import Listing
-    from gateway.routing.catalog.lock import Lock
-
-Slow = tuple[Kind, Key]
+log = logging.getLogger(__name__)
 
 
 class Mount:
-    def __init__(self, upstream: Upstream, config: Config, lock: "Lock | None") -> None:
-        self.upstream = upstream
-        self.name = name = upstream.name
+    """One entry of the config, as routing uses it. A reload that changes the entry makes a new
+    mount, and so an empty cache, even where the backend carries on."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        config: Config,
+        lock: Lock | None,
+        metrics: Metrics,
+        cluster: Cluster,
+    ) -> None:
+        self.backend = backend
+        self.name = name = backend.name
         self.server = server = config.servers[name]
-        self.prefix = config.prefix(name)
-        self.label = config.label(name)
-        self.lock = lock
-        self.settings = self.settings_in(config, name, lock)
-        self._head = self.prefix + config.separator
-        self._max_tool_name = config.max_tool_name
-        self._filter = Filter(server.include, server.exclude)
-        self._tools = None if server.include_tools is None else frozenset(server.include_tools)
-        self._no_tools = frozenset(server.exclude_tools)
-        self.filtered = not self._filter.permits_all or self._tools is not None or self._no_tools
+        self.names = Exposure(config, name, lock)
+        self.log_extra = {"upstream": name}
+        self._made_from = _made_from(config, name, lock)
+        self._durations = metrics.fetched
 
         self.shelves = {method: Shelf(method, is_list=True) for method in methods.LISTS}
         self.shelves[methods.READ] = Shelf(methods.READ, is_list=False)
         self.shelves[methods.GET] = Shelf(methods.GET, False, reusable=bool(server.prompt_ttl))
         self.tasks = Tasks(McpError)
-        self.shared: dict[str, SharedShelf] = {}
-        cluster = upstream.site.around.cluster
+        self._shared: dict[str, SharedShelf] = {}
         if cluster.shared:
             identity = wire.canonical((name, server.model_dump(mode="json")))
             for method, shelf in self.shelves.items():
-                self.shared[method] = SharedShelf(cluster, shelf, identity, self.tasks)
+                self._shared[method] = SharedShelf(cluster, shelf, identity, self.tasks)
 
         self.latest: dict[Kind, Listing] = {}
-        """Whoever it was for. For the operator, and to spare parsing the same list again."""
+        """The most recent list fetched for any caller."""
         self.changes = 0
         """How many change notices have come."""
-        self.slow: set[Slow] = set()
-        """Those whose list missed its deadline, and is not waited for."""
-        self.missed: dict[Kind, Listing] = {}
-        """What clients were given in place of a list that failed."""
-        self.relists: dict[Any, tuple[float, asyncio.Task[Any]]] = {}
+        self._reported: Incident | None = None
 
-    @staticmethod
-    def settings_in(config: Config, name: str, lock: "Lock | None") -> object:
-        """A mount stays through a reload that leaves this equal."""
-        return config.servers[name], config.separator, config.max_tool_name, lock
+    def fits(self, config: Config, lock: Lock | None) -> bool:
+        """Whether the mount can stay through a reload."""
+        return self._made_from == _made_from(config, self.name, lock)
 
-    def offers(self, kind: Kind, own: str) -> bool:
-        if kind is methods.TOOLS and (
-            own in self._no_tools or (self._tools is not None and own not in self._tools)
-        ):
-            return False
-        return self._filter.permits_all or self._filter.permits(own)
+    def shared(self, method: str) -> SharedShelf | None:
+        """Where replicas pass these answers to each other, if they do."""
+        return self._shared[method] if self._shared and self.backend.shares_answers else None
 
-    def permits(self, caller: Caller, kind: Kind, own: str) -> bool:
-        """The one access check, on the upstream's own name or URI."""
-        if self.filtered and not self.offers(kind, own):
-            return False
-        return caller.rules is None or caller.rules.permits(self.label, own)
+    def listed(self, kind: Kind, listing: Listing) -> None:
+        self.latest[kind] = listing
 
-    def visible_to(self, caller: Caller) -> bool:
-        return caller.rules is None or caller.rules.reaches(self.label)
+    def noticed(self) -> None:
+        self.changes += 1
 
-    def expose(self, kind: Kind, own: str) -> str:
-        if not self.prefix:
-            return own
-        if kind.by_uri:
-            return names.qualify(self.prefix, own)
-        name = self._head + own
-        return names.shorten(name, self._max_tool_name) if kind is methods.TOOLS else name
+    def call(self, call: Call) -> Awaitable[Reply]:
+        return self._timed(call) if call.span is None else self._traced(call)
 
-    def may_have_shortened(self, name: str) -> bool:
-        kept = self._max_tool_name - names.DIGEST_LENGTH
-        whole = len(name) == self._max_tool_name and name[kept] == "_"
-        return bool(whole and self.prefix and name.startswith(self._head[:kept]))
+    async def _timed(self, call: Call) -> Reply:
+        began, sent = clock.now(), True
+        try:
+            return await self.backend.call(call)
+        except UndeclaredError:
+            sent = False
+            raise
+        finally:
+            if sent:
+                self._durations[self.name, call.method].observe(clock.now() - began)
+
+    async def _traced(self, call: Call) -> Reply:
+        target = call.params.get("name") or call.params.get("uri") or ""
+        span = call.span.child(call.method, target, self.name, self.backend.status().transport)
+        outcome = None
+        try:
+            reply = await self._timed(replace(call, trace=span.carrier()))
+            if type(reply) is dict and reply.get("isError") == wire.TRUE:
+                outcome = TOOL_ERROR
+            return reply
+        except asyncio.CancelledError:
+            outcome = CANCELLED
+            raise
+        except McpError as error:
+            outcome = None if isinstance(error, UndeclaredError) else str(error.code)
+            raise
+        finally:
+            span.end(revision=self.backend.status().revision or "", error=outcome)
+
+    def unusable(self, what: str, reason: Reason | None = None) -> Fault:
+        return Fault(self.name, Cause.UNUSABLE, what, reason=reason)
+
+    def report(self, what: str, reason: Reason) -> None:
+        """Tell the operator of a failure that a merged list hides from its client."""
+        if self._reported is None or self._reported.text != what:
+            log.warning("It %s", what, extra=self.log_extra)
+        self._reported = Incident(what, reason, clock.wall())
 
     def status(self) -> dict[str, Any]:
+        status = self.backend.status()
+        incidents = filter(None, (self._reported, status.last_error))
+        last = max(incidents, key=lambda incident: incident.at, default=None)
         return {
-            **self.upstream.status(),
-            "slow": bool(self.slow),
-            "prefix": self.prefix,
+            "state": status.state,
+            "transport": status.transport,
+            "revision": status.revision,
+            **status.details,
+            "last_error": last and last.text,
+            "reason": last and last.reason,
+            "connections": status.connections,
+            "in_flight": status.in_flight,
+            "queued": status.queued,
+            "parked": status.parked,
+            "slow": status.slow,
+            "prefix": self.names.prefix,
             "counts": {kind.key: len(listing.entries) for kind, listing in self.latest.items()},
             "withheld": [
                 {"kind": kind.key, "name": name, "diff": diff}
@@ -106,3 +144,7 @@ class Mount:
                 for name, diff in listing.withheld.items()
             ],
         }
+
+
+def _made_from(config: Config, name: str, lock: Lock | None) -> object:
+    return config.servers[name], config.separator, config.max_tool_name, lock

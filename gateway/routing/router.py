@@ -1,102 +1,115 @@
 """The core's one entrance: it takes a call in the stateless form and gives a reply."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from cachetools import LRUCache
 
 from gateway.cache.store import Cache
 from gateway.config.model import Config
+from gateway.config.settings import Settings
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import MERGED, Call, Endpoint, Reply
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
+from gateway.routing.backend import Audience, Backend, ClientEvent, Status
 from gateway.routing.calls import prompt_tools
 from gateway.routing.calls.dispatch import Dispatcher
 from gateway.routing.catalog.describe import describe
 from gateway.routing.catalog.lists import Catalog
-from gateway.routing.catalog.merge import Merger, clashes
+from gateway.routing.catalog.merge import Merger
+from gateway.routing.catalog.own_tools import OwnTool
+from gateway.routing.catalog.owners import clashes
+from gateway.routing.catalog.view import Links, View
 from gateway.routing.changes.listener import Listener
 from gateway.routing.changes.notices import Notices
 from gateway.routing.changes.subscriptions import Subscriptions
 from gateway.routing.mount import Mount
-from gateway.routing.naming.view import Links, View
+from gateway.routing.naming.lock import Lock
 from gateway.state.interface import Cluster
-from gateway.tasks import Tasks, wait_while
+from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
-from gateway.upstream.adapters.parking import Parking
-from gateway.upstream.site import Streams, Surroundings
-from gateway.upstream.upstream import REACH, Upstream
-
-if TYPE_CHECKING:
-    from gateway.routing.catalog.lock import Lock
+from gateway.telemetry.trail import Trail
 
 _MAX_VIEWS = 1000
 _MAX_LINKS = 10_000
 
+MakeBackend = Callable[[str, Audience], Backend]
+"""Makes the backend for an entry of the config in force, not yet started."""
+
+
+def _own_tools(config: Config, endpoint: Endpoint) -> dict[str, OwnTool]:
+    return prompt_tools.TOOLS if config.prompts_as_tools and endpoint.own is None else {}
+
 
 class Router:
+    """Owns the mounts and their backends, and hands each request to the part that serves it."""
+
     def __init__(
-        self, config: Config, metrics: Metrics, cluster: Cluster, streams: Streams
+        self, settings: Settings, metrics: Metrics, cluster: Cluster, make_backend: MakeBackend
     ) -> None:
-        self.cache = Cache(config.limits.cache_bytes, metrics.cache)
-        self._catalog = Catalog(self.cache)
+        self._settings = settings
+        self._metrics = metrics
+        self._cluster = cluster
+        self._make_backend = make_backend
+        self.cache = Cache(settings.config.limits.cache_bytes, metrics.cache)
+        self._catalog = Catalog(self.cache, settings, metrics)
         self.notices = Notices(self._catalog)
-        self.subscriptions = Subscriptions(self._view)
-        self.parking = Parking(cluster.replica)
-        self._around = Surroundings(config, metrics, cluster, self.parking, self.notices, streams)
-        self._merger = Merger(self._catalog, self._around)
-        self._dispatcher = Dispatcher(self._catalog)
+        self.subscriptions = Subscriptions(self._view, settings)
+        self._merger = Merger(self._catalog, settings, metrics, self.notices.missed)
+        self._dispatcher = Dispatcher(self._catalog, settings, metrics)
         self.mounts: dict[str, Mount] = {}
-        self._views: dict[Endpoint, View] = {}
+        self._views: LRUCache[Endpoint, View] = LRUCache(_MAX_VIEWS)
         self._links: Links = LRUCache(_MAX_LINKS)
+        self._merged = self._view(MERGED)
         self._retiring: set[Mount] = set()
         self._tasks = Tasks()
-        cluster.on_recovery(self._distrust)
 
-    def handle(self, call: Call) -> Awaitable[Reply]:
-        view, method = self._views.get(call.endpoint) or self._view(call.endpoint), call.method
+    def handle(self, call: Call, trail: Trail) -> Awaitable[Reply]:
+        view = self._merged if call.endpoint is MERGED else self._view(call.endpoint)
+        method = call.method
         if kind := methods.USES.get(method):
-            if kind is methods.TOOLS and self._around.config.prompts_as_tools and not view.own:
+            if view.tools and kind is methods.TOOLS:
                 name = wire.text(call.params.get("name")) or ""
-                if name in prompt_tools.TOOLS:
-                    return prompt_tools.run(name, call, self.handle)
-            return self._dispatcher.use(view, kind, call)
+                if name in view.tools:
+                    trail.target = name
+                    return view.tools[name].run(call, trail, self.handle)
+            return self._dispatcher.use(view, kind, call, trail)
         if kind := methods.LISTS.get(method):
-            return self._merger.merged(view, kind, call)
+            return self._merger.merged(view, kind, call, trail)
         if method == methods.COMPLETE:
-            return self._dispatcher.complete(view, call)
+            return self._dispatcher.complete(view, call, trail)
         if method in (methods.DISCOVER, methods.INITIALIZE):
-            return describe(view, call)
+            return describe(view, call, trail)
         raise errors.method_not_found(method)
 
     def resolve(self, name: str, caller: Caller) -> str | None:
         """The server that a URL names by its key or prefix, if the caller may know of it."""
         mount = self.mounts.get(name)
-        mount = mount or next((m for m in self.mounts.values() if m.label == name), None)
-        return mount.name if mount and mount.visible_to(caller) else None
+        mount = mount or next((m for m in self.mounts.values() if m.names.label == name), None)
+        return mount.name if mount and mount.names.visible_to(caller) else None
 
     def _view(self, endpoint: Endpoint) -> View:
-        if endpoint not in self._views:
-            own = endpoint.own
+        view = self._views.get(endpoint)
+        if view is None:
+            own, config = endpoint.own, self._settings.config
             if own is not None and own not in self.mounts:
                 raise McpError(errors.INVALID_REQUEST, "This server has been removed", status=404)
             mounts = [mount for name, mount in self.mounts.items() if endpoint.has(name)]
-            if len(self._views) >= _MAX_VIEWS:
-                self._views.clear()
-            separator = self._around.config.separator
-            view = View(mounts, own is not None, separator, self._catalog, self._links)
-            self._views[endpoint] = view
-        return self._views[endpoint]
+            view = self._views[endpoint] = View(
+                *(mounts, own is not None, config.separator, _own_tools(config, endpoint)),
+                *(self._catalog, self._links),
+            )
+        return view
 
-    def configure(self, config: Config, lock: "Lock | None") -> None:
-        """Start new upstreams and retire old ones. The unchanged keep their connections."""
-        before, old = self._around.config, self.mounts
-        self._around.config = config
+    def configure(self, lock: Lock | None) -> None:
+        """Follow the config in force: start new backends and retire old ones."""
+        config, old, old_tools = self._settings.config, self.mounts, self._merged.tools
         self.cache.resize(config.limits.cache_bytes)
         self.mounts = {name: self._mount(name, old.get(name), lock) for name in config.servers}
-        self._views = {}
+        self._views.clear()
+        self._merged = self._view(MERGED)
         self.notices.configure(self.mounts)
         gone = [mount for name, mount in old.items() if self.mounts.get(name) is not mount]
         come = [mount for name, mount in self.mounts.items() if old.get(name) is not mount]
@@ -105,7 +118,7 @@ class Router:
             self._retiring.add(mount)
             self._tasks.spawn(self._retire(mount))
         reordered = [n for n in old if n in self.mounts] != [n for n in self.mounts if n in old]
-        everything = reordered or before.prompts_as_tools != config.prompts_as_tools
+        everything = reordered or old_tools != self._merged.tools
         self.notices.tell_all([*gone, *(self.mounts.values() if everything else come)])
         for listener in self.notices.listeners if come else ():
             self._tasks.spawn(self.notices.attend(listener))
@@ -113,83 +126,65 @@ class Router:
             for uri in listener.watches:
                 self._tasks.spawn(self.subscriptions.renew(listener, uri))
 
-    def _mount(self, name: str, old: Mount | None, lock: "Lock | None") -> Mount:
-        config = self._around.config
-        server = config.servers[name]
-        if old and old.settings == Mount.settings_in(config, name, lock):
+    def _mount(self, name: str, old: Mount | None, lock: Lock | None) -> Mount:
+        config = self._settings.config
+        if old and old.fits(config, lock):
             return old
-        if old and all(getattr(old.server, key) == getattr(server, key) for key in REACH):
-            old.upstream.site.server = server
-            return Mount(old.upstream, config, lock)
-        upstream = Upstream(name, server, self._around)
-        upstream.health.start()
-        return Mount(upstream, config, lock)
+        if old and old.backend.reconfigure(config.servers[name]):
+            backend = old.backend
+        else:
+            backend = self._make_backend(name, self.notices)
+            backend.start()
+        return Mount(backend, config, lock, self._metrics, self._cluster)
 
     async def _retire(self, mount: Mount) -> None:
         """Requests that began with the old config end with it."""
-        upstream, timeouts = mount.upstream, self._around.config.timeouts
+        timeouts = self._settings.config.timeouts
         await mount.tasks.close(max(timeouts.list_wait, timeouts.start_wait))
-        if all(other.upstream is not upstream for other in self.mounts.values()):
-            await wait_while(lambda: upstream.busy, mount.server.max_call_time)
-            await upstream.close()
+        if all(other.backend is not mount.backend for other in self.mounts.values()):
+            await mount.backend.close(mount.server.max_call_time)
         self._retiring.discard(mount)
         self._forget_retired()
 
     def _forget_retired(self) -> None:
-        """A merged list's key holds its view, and so every upstream of its config."""
-        self.cache.keep_only({s for mount in self.mounts.values() for s in mount.shelves.values()})
+        """A merged list's key holds its view, and so every backend of its config."""
+        self._catalog.keep_only(self.mounts.values())
         self._merger.forget()
 
-    def _distrust(self) -> None:
-        """Other replicas' messages may have been missed."""
-        for name, mount in self.mounts.items():
-            if mount.upstream.affinity:
-                mount.upstream.affinity.forget_holders()
-            self.notices.changed(name, methods.KINDS, None, False)
-
     def forget(self, listener: Listener) -> None:
-        listener.gone = True
-        self.notices.listeners.discard(listener)
+        listener.leave()
+        self.notices.remove(listener)
         for uri in list(listener.watches):
             self.subscriptions.remove(listener, uri)
 
-    def roots_changed(self, call: Call) -> None:
+    def client_did(self, session: str, event: ClientEvent) -> None:
         for mount in self.mounts.values():
-            mount.upstream.roots_changed(call)
-
-    def session_ended(self, call: Call) -> None:
-        for mount in self.mounts.values():
-            mount.upstream.session_ended(call)
-
-    def owners(self) -> set[str]:
-        """The client sessions that have an upstream's session here."""
-        pools = (mount.upstream.pool for mount in self.mounts.values())
-        return {key.session for pool in pools for key in pool.connections}
+            mount.backend.client_did(session, event)
 
     def status(self) -> dict[str, Any]:
         return {
             "upstreams": {name: mount.status() for name, mount in self.mounts.items()},
-            "clashes": clashes(self._view(MERGED)),
+            "clashes": clashes(self._merged),
         }
 
-    def _upstreams(self) -> set[Upstream]:
-        return {mount.upstream for mount in (*self.mounts.values(), *self._retiring)}
+    def _backends(self) -> set[Backend]:
+        return {mount.backend for mount in (*self.mounts.values(), *self._retiring)}
 
-    def leave(self) -> None:
-        """Take no new calls from other replicas."""
-        for upstream in self._upstreams():
-            if upstream.affinity:
-                upstream.affinity.leaving = True
+    def _statuses(self) -> list[Status]:
+        return [backend.status() for backend in self._backends()]
+
+    @property
+    def asking(self) -> bool:
+        """Whether a call waits for a client's answer."""
+        return any(status.parked for status in self._statuses())
 
     @property
     def busy(self) -> bool:
         """Whether a client's call is in flight or parked."""
-        calls = (call for upstream in self._upstreams() for call in upstream.gate.calls)
-        return bool(self.parking) or any(c.relayed or c.method in methods.USES for c in calls)
+        return any(status.parked or status.serving for status in self._statuses())
 
     async def close(self) -> None:
-        self.notices.listeners.clear()
-        self.parking.close()
+        self.notices.close()
         await self._tasks.close()
         await asyncio.gather(*(m.tasks.close() for m in (*self.mounts.values(), *self._retiring)))
-        await asyncio.gather(*(upstream.close() for upstream in self._upstreams()))
+        await asyncio.gather(*(backend.close() for backend in self._backends()))

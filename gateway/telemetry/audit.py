@@ -56,8 +56,16 @@ class Audit:
         self._put = (self._file or standard_error()).put
 
     def write(
-        self, caller: str, method: str, name: str, upstream: str, outcome: str, seconds: float
+        self,
+        caller: str,
+        method: str,
+        name: str,
+        upstream: str,
+        outcome: str,
+        seconds: float,
+        reason: str = "",
     ) -> None:
+        """`reason` is a `Reason`, and stands only in the line of a request that failed."""
         if not self.enabled:
             return
         millisecond = clock.wall() * 1000 // 1
@@ -66,16 +74,18 @@ class Audit:
         quoted, micros = self._quoted, round(seconds * 1e6)
         name = self._redacted[name]
         if self._json:
+            why = reason and f',"reason":"{reason}"'
             self._put(
                 f'{{"time":"{self._stamp}","level":"audit","version":1,"caller":{quoted[caller]},'
                 f'"method":{quoted[method]},"name":{name},"upstream":{quoted[upstream]},'
-                f'"outcome":{quoted[outcome]},"duration_us":{micros}}}\n'
+                f'"outcome":{quoted[outcome]},"duration_us":{micros}{why}}}\n'
             )
         else:
+            why = reason and f' reason="{reason}"'
             self._put(
                 f"{self._stamp} AUDIT   caller={quoted[caller]} method={quoted[method]} "
                 f"name={name} upstream={quoted[upstream]} outcome={quoted[outcome]} "
-                f"duration_us={micros}\n"
+                f"duration_us={micros}{why}\n"
             )
 
     def close(self) -> None:

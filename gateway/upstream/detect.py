@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from gateway.protocol import errors, methods, revisions, wire
@@ -9,12 +10,15 @@ from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.headers import SESSION
+from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import Message
 from gateway.tasks import Tasks
 from gateway.telemetry.redact import excerpt
-from gateway.upstream.adapters.handshake import Session
+from gateway.upstream.adapters.handshake import Session, Shared
+from gateway.upstream.adapters.owner import Streams
+from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.adapters.stateless import Stateless, own_request
-from gateway.upstream.site import Forwarded, Site
+from gateway.upstream.settings import Forwarded, UpstreamSettings
 from gateway.upstream.transports.base import Transport, next_id
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.transports.sse import Sse
@@ -26,18 +30,32 @@ Declare = Callable[[], Capabilities]
 """Asked as late as possible, since a first client may arrive while a server is starting."""
 T = TypeVar("T", bound=Transport)
 
+_CHORES_GRACE = 3.5
+
 
 class Dialer:
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.remote = Remote(site, site.server.url) if site.server.url else None
-        self.transport: str = "stdio" if self.remote is None else site.server.transport
-        """Remembered, as is the revision."""
+    """Opens an upstream's connections, and remembers the transport and revision that worked."""
+
+    def __init__(
+        self,
+        settings: UpstreamSettings,
+        remote: Remote | None,
+        streams: Streams,
+        parking: Parking,
+        is_down: Callable[[], bool],
+    ) -> None:
+        self.settings = settings
+        self.remote = remote
+        self.chores = chores = Tasks(Fault)
+        """Work that must be finished, not cancelled, when the upstream closes."""
+        self.new_process = partial(Stdio, settings, is_down)
+        self.new_session = partial(Session, chores, streams, parking, Shared())
+        self.transport: str = "stdio" if self.remote is None else settings.server.transport
         self.revision: str | None = None
 
     async def open(self, declare: Declare, forwarded: Forwarded) -> Opened:
-        site = self.site
-        timeouts = site.around.config.timeouts
+        settings = self.settings
+        timeouts = settings.timeouts
         setting = "connect" if self.remote else "launch"
         patience = getattr(timeouts, setting)
         try:
@@ -49,19 +67,19 @@ class Dialer:
                         raise
                     opened = await _Attempt(self, declare, forwarded).run(None)
         except TimeoutError:
-            reason = f"did not answer within {patience:g} s (timeouts.{setting})"
-            raise site.fault(Cause.TIMEOUT, reason) from None
+            what = f"did not answer within {patience:g} s (timeouts.{setting})"
+            reason = Reason.CONNECT_TIMEOUT if self.remote else Reason.LAUNCH_TIMEOUT
+            raise settings.fault(Cause.TIMEOUT, what, reason) from None
         except Fault:
             raise
         except McpError as error:
-            reason = f"refused to connect: {excerpt(error.message, 200)} ({error.code})"
-            refusal = site.fault(Cause.FAILED, reason)
-            refusal.about_caller = bool(forwarded)
-            raise refusal from None
+            what = f"refused to connect: {excerpt(error.message, 200)} ({error.code})"
+            raise Fault(settings.name, Cause.FAILED, what, about_caller=bool(forwarded)) from None
         self.transport, self.revision = opened.transport.name, opened.offer.revision
         return opened
 
     async def close(self) -> None:
+        await self.chores.close(_CHORES_GRACE)
         if self.remote:
             await self.remote.close()
 
@@ -79,13 +97,13 @@ class _Attempt:
 
     def __init__(self, dialer: Dialer, declare: Declare, forwarded: Forwarded) -> None:
         self._dialer = dialer
-        self._site = dialer.site
+        self._settings = dialer.settings
         self._declare = declare
         self._forwarded = forwarded
         self._tried: list[Transport] = []
 
     async def run(self, remembered: str | None) -> Opened:
-        server, remote = self._site.server, self._dialer.remote
+        server, remote = self._settings.server, self._dialer.remote
         known = remembered if server.protocol == "auto" else server.protocol
         handshake = known in revisions.HANDSHAKE
         try:
@@ -104,15 +122,15 @@ class _Attempt:
             return opened
         finally:
             for transport in self._tried:
-                self._site.chores.spawn(transport.close())
+                self._dialer.chores.spawn(transport.close())
 
     def _try(self, transport: T) -> T:
         self._tried.append(transport)
         return transport
 
     async def _initialize(self, transport: Transport) -> Session:
-        session = Session(self._site, transport, self._declare())
-        wanted = self._site.server.protocol
+        session = self._dialer.new_session(transport, self._declare())
+        wanted = self._settings.server.protocol
         await session.initialize(
             wanted if wanted in revisions.HANDSHAKE else revisions.HANDSHAKE[0]
         )
@@ -120,7 +138,7 @@ class _Attempt:
 
     async def _discover(self, transport: Transport, again: bool = True) -> Stateless | None:
         """None means that the server speaks a handshake revision."""
-        forced = self._site.server.protocol == revisions.STATELESS
+        forced = self._settings.server.protocol == revisions.STATELESS
         try:
             message = await own_request(transport, next_id(), methods.DISCOVER, {})
         except Fault as fault:
@@ -138,13 +156,13 @@ class _Attempt:
             if not forced and any(revision in offered for revision in revisions.HANDSHAKE):
                 return None
             named = excerpt(", ".join(map(str, offered)), 100)
-            raise self._site.fault(Cause.FAILED, f"speaks only the revisions {named}")
+            raise self._settings.fault(Cause.FAILED, f"speaks only the revisions {named}")
         if error and error.code == errors.UNSUPPORTED_VERSION and offered and again:
             return await self._discover(transport, again=False)
         # Some handshake servers answer any method with an empty result, or with their greeting.
         discovered = offered or ("capabilities" in told and "protocolVersion" not in told)
         if forced or (error.code in errors.STATELESS_CODES if error else discovered):
-            return Stateless(self._site, transport, message.result)
+            return Stateless(self._dialer.chores, transport, message.result)
         return None
 
     async def _http(self, remote: Remote, handshake: bool) -> Opened:
@@ -159,7 +177,7 @@ class _Attempt:
             return await self._initialize(self._try(Streamable(remote, self._forwarded)))
         except Fault as fault:
             old = fault.cause is Cause.REFUSED and _code(fault) not in errors.STATELESS_CODES
-            if not old or self._site.server.transport == "http":
+            if not old or self._settings.server.transport == "http":
                 raise
             try:
                 return await self._sse(remote)
@@ -172,17 +190,17 @@ class _Attempt:
         return await self._initialize(transport)
 
     async def _stdio(self, handshake: bool) -> Opened:
-        process = self._try(Stdio(self._site))
+        process = self._try(self._dialer.new_process())
         await process.start()
         if handshake:
             return await self._initialize(process)
         try:
-            process.noise.probing = self._site.server.protocol == "auto"
+            process.output.probing = self._settings.server.protocol == "auto"
             opened = await self._probe(process)
-            process.noise.probing = False
+            process.output.probing = False
             return opened
         except Fault as fault:
-            forced = self._site.server.protocol != "auto"
+            forced = self._settings.server.protocol != "auto"
             if forced or fault.cause not in (Cause.BROKEN, Cause.REFUSED):
                 raise
         # Some servers die of a method that they do not know.
@@ -193,8 +211,8 @@ class _Attempt:
         tasks = Tasks(McpError)
         try:
             discovery = tasks.spawn(self._discover(process))
-            forced = self._site.server.protocol != "auto"
-            silence = None if forced else self._site.around.config.timeouts.probe_silence
+            forced = self._settings.server.protocol != "auto"
+            silence = None if forced else self._settings.timeouts.probe_silence
             await asyncio.wait([discovery], timeout=silence)
             if discovery.done():
                 return discovery.result() or await self._initialize(process)

@@ -1,17 +1,39 @@
-"""Whether an upstream is up, and getting it back when it is not."""
+"""Whether an upstream is up, and getting it back when it is not.
+
+    starting --a connection opens--> up <--a check or a connection succeeds-- down
+        `-------------------------------`--------`_failed`-----------------------^
+
+Only `succeeded` and `_failed` change the state. Other parts report what they saw:
+
+| Report | The upstream is down if | Otherwise |
+|---|---|---|
+| `not_opened` | its URL is unreachable, or no connection is left | the fault is noted |
+| `call_failed` | it is unreachable | a refusal ends the session; a 401 or 5xx starts a check |
+| `timed_out`, `check_if_hung` | the check that follows fails | a hung process is replaced |
+| `missed_deadline` | it has never connected, or a check is unanswered too | the fault is noted |
+| `connection_lost` | five processes or streams in a row were short-lived | the last is replaced |
+
+A fault about one caller's own headers never counts. While the upstream is down, calls fail at once
+and checks repeat with growing pauses.
+"""
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 from gateway import clock
 from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.reasons import Reason
+from gateway.routing.backend import Incident
 from gateway.tasks import Tasks, backoff
 from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.limiter import Limiter
 from gateway.upstream.pool import Pool
-from gateway.upstream.site import Forwarded, Site
+from gateway.upstream.settings import Forwarded, UpstreamSettings
 
 log = logging.getLogger(__name__)
 
@@ -30,115 +52,190 @@ def _suspect(connection: Connection | None) -> Connection | None:
 
 
 class Health:
-    def __init__(self, site: Site, pool: Pool) -> None:
-        self._site = site
+    """Owns an upstream's state, its last error and the pauses that it has asked for."""
+
+    def __init__(
+        self,
+        settings: UpstreamSettings,
+        pool: Pool,
+        limiter: Limiter,
+        came_up: Callable[[bool], None],
+    ) -> None:
+        self._settings = settings
         self._pool = pool
+        self._limiter = limiter
+        self._came_up = came_up
+        """Is told whether the upstream was down before."""
+        self.state: Literal["starting", "up", "down"] = "starting"
         self.fault: Fault | None = None
         """Why the upstream is down."""
-        self.last_error: str | None = None
-        self.pauses: dict[Forwarded, tuple[float, Fault]] = {}
+        self.last_error: Incident | None = None
+        self._pauses: dict[Forwarded, tuple[float, Fault]] = {}
         """`Retry-After`, for each set of forwarded headers."""
-        self.settled = asyncio.Event()
         self._witness: Call | None = None
         """A recent caller, whose forwarded headers a check can use."""
         self._witnessed_at = 0.0
         self._attempt = self._crashes = self._looks = 0
         self._kills = 0
         self._up_since = 0.0
-        self._reported = ""
         self._looked_at = 0.0
         self._checks: dict[Connection | None, asyncio.Task[None]] = {}
         self._recovery: asyncio.Task[None] | None = None
         self._tasks = Tasks()
 
+    @property
+    def troubled(self) -> bool:
+        """Whether `admit` could refuse a call."""
+        return bool(self.fault or self._pauses)
+
     def start(self) -> None:
-        self.verify()
+        self._verify()
         self._tasks.spawn(self._patrol())
 
     async def admit(self, call: Call) -> None:
         """Raise unless the upstream may be asked now."""
-        forwarded = self._site.forwarded(call.headers)
+        forwarded = self._settings.forwarded(call.headers)
         if forwarded:
             self._note_caller(call)
-        if forwarded in self.pauses:
-            until, cause = self.pauses[forwarded]
+        if forwarded in self._pauses:
+            until, cause = self._pauses[forwarded]
             if clock.now() < until:
-                reason = f"answered HTTP {cause.http_status} and asked for a pause"
-                reason += f"; try again in {until - clock.now():.1f} s"
-                raise self._site.fault(Cause.BUSY, reason)
-            del self.pauses[forwarded]
+                what = f"answered HTTP {cause.http_status} and asked for a pause"
+                what += f"; try again in {until - clock.now():.1f} s"
+                raise self._settings.fault(Cause.BUSY, what)
+            del self._pauses[forwarded]
         fault = self.fault
-        if fault and fault.cause in _QUICK and self._site.server.url:
+        if fault and fault.cause in _QUICK and self._settings.server.url:
             await self._look_again(fault)
         if fault := self.fault:
-            raise Fault(self._site.name, fault.cause, fault.reason, http_status=fault.http_status)
+            raise fault.again()
 
     def _note_caller(self, call: Call) -> None:
         self._witness, self._witnessed_at = call.derive("", {}), clock.now()
 
     def _forget_the_past(self) -> None:
         now = clock.now()
-        self.pauses = {key: pause for key, pause in self.pauses.items() if pause[0] > now}
-        if now - self._witnessed_at > self._site.around.config.timeouts.idle_connection:
+        self._pauses = {key: pause for key, pause in self._pauses.items() if pause[0] > now}
+        if now - self._witnessed_at > self._settings.timeouts.idle_connection:
             self._witness = None
 
     async def _look_again(self, fault: Fault) -> None:
         """The window is shared: a host that drops packets costs one wait, not one a call."""
         free = fault.cause is Cause.UNREACHABLE or self._looks < _FREE_LOOKS
-        if not self.checking(None) and (free or clock.now() >= self._looked_at + 2 * _SECOND_LOOK):
+        if not self._checking(None) and (free or clock.now() >= self._looked_at + 2 * _SECOND_LOOK):
             self._looked_at = clock.now()
             self._looks += 1
-            self.verify()
+            self._verify()
         wait = self._looked_at + _SECOND_LOOK - clock.now()
-        if wait > 0 and self.checking(None):
+        if wait > 0 and self._checking(None):
             await asyncio.wait([self._checks[None]], timeout=wait)
 
-    def note(self, fault: Fault, call: Call | None) -> None:
+    def _note(self, fault: Fault, call: Call | None) -> None:
         """Record a fault that does not by itself mean that the upstream is down."""
         if fault.retry_after:
             self._forget_the_past()
-            forwarded = self._site.forwarded(call.headers) if call else ()
-            self.pauses[forwarded] = clock.now() + fault.retry_after, fault
-        if not self._site.personal(fault):
-            self.last_error = fault.reason + (f": {fault.detail}" if fault.detail else "")
-
-    def report(self, reason: str) -> None:
-        """Tell the operator of a failure that a merged list hides from its client."""
-        if reason != self._reported:
-            log.warning("It %s", reason, extra=self._site.log_extra)
-        self.last_error = self._reported = reason
+            forwarded = self._settings.forwarded(call.headers) if call else ()
+            self._pauses[forwarded] = clock.now() + fault.retry_after, fault
+        if not fault.about_caller:
+            text = fault.what + (f": {fault.detail}" if fault.detail else "")
+            self.last_error = Incident(text, fault.reason, clock.wall())
 
     def succeeded(self) -> None:
-        was, self._site.state, self.fault = self._site.state, "up", None
+        was, self.state, self.fault = self.state, "up", None
         self._looks = 0
-        self.settled.set()
         if was != "up":
             self._up_since = clock.now()
             dialer = self._pool.dialer
             how = f"{dialer.transport}, {dialer.revision}" if dialer.revision else "needs a token"
-            log.info("Up (%s)", how, extra=self._site.log_extra)
-            audience = self._site.around.audience
-            if was == "down":
-                audience.changed(self._site.name, methods.KINDS, None, False)
-            audience.recovered(self._site.name)
+            log.info("Up (%s)", how, extra=self._settings.log_extra)
+            self._came_up(was == "down")
 
-    def failed(self, fault: Fault, call: Call | None) -> None:
-        self.note(fault, call)
-        if self._site.personal(fault):
+    def _failed(self, fault: Fault, call: Call | None) -> None:
+        self._note(fault, call)
+        if fault.about_caller:
             self.succeeded()
             return
-        if self.fault is None or self.fault.reason != fault.reason:
-            log.warning("Down: %s", self.last_error, extra=self._site.log_extra)
-        if self._site.state == "up" and clock.now() - self._up_since > self._longest:
+        if self.fault is None or self.fault.what != fault.what:
+            self._log(logging.WARNING, "Down")
+        if self.state == "up" and clock.now() - self._up_since > self._longest:
             self._attempt = 0
-        self._site.state, self.fault = "down", fault
+        self.state, self.fault = "down", fault
         if call:
             self._note_caller(call)
-        self.settled.set()
         if self._recovery is None or self._recovery.done():
             self._recovery = self._tasks.spawn(self._recover())
 
-    def crashed(self, fault: Fault, connection: Connection) -> None:
+    def _log(self, level: int, heading: str) -> None:
+        text = self.last_error and self.last_error.text
+        log.log(level, "%s: %s", heading, text, extra=self._settings.log_extra)
+
+    def not_opened(self, fault: Fault, call: Call | None) -> None:
+        gone = fault.cause is Cause.UNREACHABLE and self._settings.server.url
+        if gone or not self._pool.connections:
+            self._failed(fault, call)
+        else:
+            self._note(fault, call)
+
+    def call_failed(self, fault: Fault, call: Call, connection: Connection) -> None:
+        if fault.cause is Cause.UNREACHABLE:
+            self._failed(fault, call)
+        elif fault.cause is Cause.REFUSED:
+            connection.lose(fault)
+        else:
+            self._note(fault, call)
+            if fault.cause in (Cause.FAILED, Cause.DENIED) and not fault.about_caller:
+                self._verify()
+
+    def timed_out(self, fault: Fault, call: Call) -> None:
+        self._note(fault, call)
+        if connection := self._pool.serving(call):
+            self._verify(connection)
+
+    def check_if_hung(self, call: Call) -> None:
+        """A list is taking long. A check tells whether that is the list or the whole server."""
+        if connection := self._unoccupied(call):
+            self._verify(connection)
+
+    def _unoccupied(self, call: Call) -> Connection | None:
+        """The connection that lists for a client, unless a call may be what keeps it silent."""
+        connection = self._pool.lister(call)
+        if connection is None or connection.occupied:
+            return None
+        if connection.transport.multiplexed:
+            return connection
+        # Over HTTP, any session's call may be what blocks the server.
+        calling = any(flight.call.method in methods.USES for flight in self._limiter.flights)
+        return None if calling else connection
+
+    def missed_deadline(self, call: Call, seconds: float) -> Fault:
+        what = f"did not answer {call.method} within {seconds:g} s"
+        fault = self._settings.fault(Cause.TIMEOUT, what, Reason.LIST_TIMEOUT)
+        pool, connection = self._pool, self._unoccupied(call)
+        others = len(pool.connections) > 1 and pool.dialer.transport != "http"
+        hung = connection and self._checking(connection) and not others
+        if self.fault is None and (hung or (pool.opening and not pool.connections)):
+            self._failed(fault, call)
+        else:
+            self._note(fault, call)
+            if pool.dialer.transport == "http":
+                self._verify()
+        return fault
+
+    async def responds(self, call: Call) -> bool:
+        """Whether the connection that supplies this client's lists answers a check."""
+        if connection := self._pool.lister(call):
+            with suppress(Fault, TimeoutError):
+                await asyncio.wait_for(connection.check(), self._settings.timeouts.connect)
+                return True
+        return False
+
+    def connection_lost(self, fault: Fault, connection: Connection) -> None:
+        self._note(fault, None)
+        self._log(logging.INFO, "Connection lost")
+        if connection.transport.multiplexed and not self._pool.connections:
+            self._crashed(fault, connection)
+
+    def _crashed(self, fault: Fault, connection: Connection) -> None:
         """The last process or stream ended. Replace it, but not in a tight loop."""
         if clock.now() - connection.opened_at > self._longest:
             self._crashes = 0
@@ -146,19 +243,19 @@ class Health:
         if self._crashes >= _FLAPPING:
             # As a server that is down it has one back-off, whoever else would start it again.
             self._attempt = max(self._attempt, self._crashes)
-            self.failed(fault, None)
+            self._failed(fault, None)
             return
 
         async def replace() -> None:
             await asyncio.sleep(backoff(self._crashes - 1, self._longest))
             if not (self._pool.connections or self._pool.opening or self.fault):
-                self.verify()
+                self._verify()
 
         self._tasks.spawn(replace())
 
     @property
     def _longest(self) -> float:
-        return self._site.around.config.timeouts.retry_max
+        return self._settings.timeouts.retry_max
 
     async def _recover(self) -> None:
         began = clock.now()
@@ -168,16 +265,16 @@ class Health:
             self._attempt += 1
             began = clock.now()
             if self.fault:
-                await asyncio.wait([self.verify()])
+                await asyncio.wait([self._verify()])
 
-    def verify(self, connection: Connection | None = None) -> asyncio.Task[None]:
+    def _verify(self, connection: Connection | None = None) -> asyncio.Task[None]:
         """Find out in the background whether the upstream, or one connection, still answers."""
         connection = _suspect(connection)
         if connection not in self._checks:
             self._checks[connection] = self._tasks.spawn(self._check(connection))
         return self._checks[connection]
 
-    def checking(self, connection: Connection | None) -> bool:
+    def _checking(self, connection: Connection | None) -> bool:
         return _suspect(connection) in self._checks
 
     async def _check(self, suspect: Connection | None) -> None:
@@ -191,20 +288,22 @@ class Health:
                 with suppress(Fault):
                     await pool.probe(self._witness)
         except Fault as fault:
-            self.failed(fault, None)
+            self._failed(fault, None)
         finally:
             del self._checks[suspect]
 
     async def _answers(self, connection: Connection, kill: bool) -> bool:
         """False if the connection is of no more use. Raises if the server is at fault."""
-        patience = self._site.around.config.timeouts.connect
+        patience = self._settings.timeouts.connect
         # A server that blocks for long whenever it lists gets more time after each replacement.
-        patience = max(patience, min(patience * 2**self._kills, self._site.server.call_timeout))
+        patience = max(patience, min(patience * 2**self._kills, self._settings.server.call_timeout))
         try:
             await asyncio.wait_for(connection.check(), patience)
             return True
         except TimeoutError:
-            fault = self._site.fault(Cause.TIMEOUT, f"did not answer a check within {patience:g} s")
+            fault = self._settings.fault(
+                Cause.TIMEOUT, f"did not answer a check within {patience:g} s"
+            )
         except Fault as error:
             fault = error
         multiplexed = connection.transport.multiplexed
@@ -212,33 +311,20 @@ class Health:
             self._pool.drop(connection, fault, now=multiplexed)
             self._kills = min(self._kills + (fault.cause is Cause.TIMEOUT), 10)
             if fault.cause is Cause.TIMEOUT and not self._pool.connections:
-                self.failed(fault, None)
+                self._failed(fault, None)
             return False
         raise fault
 
     async def _patrol(self) -> None:
-        """Close idle connections, and notice an HTTP upstream that went away while idle."""
-        pool = self._pool
-        while True:
-            timeouts = self._site.around.config.timeouts
-            await asyncio.sleep(min(timeouts.health_check, timeouts.idle_connection / 4))
+        """Notice an HTTP upstream that went away while idle."""
+        while self._settings.server.url:
+            every = self._settings.timeouts.health_check
+            await asyncio.sleep(every)
             self._forget_the_past()
-            now, connections = clock.now(), list(pool.connections.values())
-            old = {
-                connection
-                for connection in connections
-                if now - connection.used_at >= timeouts.idle_connection
-                and (connection.key.forwarded or not connection.stateless)
-            }
-            idle = set(pool.idle()) if old else set()
-            for connection in old:
-                if connection not in idle:
-                    connection.needed_at = now
-                elif now - connection.needed_at >= timeouts.idle_connection:
-                    pool.drop(connection)
-            active = any(c.waiting or now - c.used_at < timeouts.health_check for c in connections)
-            if self._site.server.url and pool.connections and not (active or self.pauses):
-                self.verify()
+            now, connections = clock.now(), self._pool.connections.values()
+            active = any(c.waiting or now - c.used_at < every for c in connections)
+            if connections and not (active or self._pauses):
+                self._verify()
 
     async def close(self) -> None:
         await self._tasks.close()

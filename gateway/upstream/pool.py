@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, MutableMapping
 from typing import Protocol
 
 from gateway import clock
@@ -12,12 +11,14 @@ from gateway.protocol.capabilities import Capabilities, Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.methods import Kind
+from gateway.routing.backend import Audience, ClientEvent
 from gateway.tasks import Tasks, wait_at_most
-from gateway.upstream import usual
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.detect import Dialer, Opened
-from gateway.upstream.site import Forwarded, Key, Site
+from gateway.upstream.key import Key
+from gateway.upstream.last_capabilities import LastCapabilities
+from gateway.upstream.settings import Forwarded, UpstreamSettings
 
 _ALL = Key()
 _LISTS_WAIT = 0.5
@@ -29,19 +30,28 @@ class Observer(Protocol):
 
     def not_opened(self, fault: Fault, call: Call | None) -> None: ...
 
-    def changed(self, key: Key, kinds: Iterable[Kind], sure: bool) -> None: ...
+    def changed(self, key: Key, kinds: tuple[Kind, ...], sure: bool) -> None: ...
+
+    def updated(self) -> None: ...
 
     def dropped(self, connection: Connection, fault: Fault | None) -> None: ...
 
 
 class Pool:
-    def __init__(self, site: Site, observer: Observer) -> None:
-        self._site = site
+    def __init__(
+        self,
+        settings: UpstreamSettings,
+        dialer: Dialer,
+        remembered: LastCapabilities,
+        observer: Observer,
+        audience: Audience,
+    ) -> None:
+        self._remembered = remembered
+        self._audience = audience
+        self._settings = settings
         self._observer = observer
-        self.dialer = Dialer(site)
+        self.dialer = dialer
         self.connections: dict[Key, Connection] = {}
-        self.holders: MutableMapping[Key, str] = {}
-        """The replica that holds a key's session, where another one does."""
         self.offers: dict[Forwarded, Offer] = {}
         self.launched_at = clock.now()
         self.for_all = False
@@ -60,8 +70,8 @@ class Pool:
         return bool(self._openings or self._probe)
 
     def own_key(self, call: Call) -> Key:
-        server, declared = self._site.server, call.capabilities
-        forwarded = self._site.forwarded(call.headers) if server.forward_headers else ()
+        server, declared = self._settings.server, call.capabilities
+        forwarded = self._settings.forwarded(call.headers) if server.forward_headers else ()
         if self.for_all:
             return Key(forwarded) if forwarded else _ALL
         alone = declared.roots or server.isolation == "session"
@@ -72,11 +82,31 @@ class Pool:
         key = self.own_key(call)
         if self.for_all or key in self.connections or key in self._openings:
             return key
-        return key if self.holders.get(key) else key.spare
+        return key.spare
 
-    def keys_of(self, call: Call) -> tuple[Key, Key]:
+    def list_keys(self, call: Call) -> tuple[Key, ...]:
         """The connections whose changes concern a client. Its own may just have ended."""
-        return self.own_key(call), self.list_key(call)
+        key, own = self.list_key(call), self.own_key(call)
+        return (key,) if self.for_all else (key, own.spare if key == own else own)
+
+    def list_queue(self, call: Call) -> Key:
+        key = self.list_key(call)
+        return Key(key.forwarded) if key.caller is None else key
+
+    def lister(self, call: Call) -> Connection | None:
+        return self.connections.get(self.list_key(call))
+
+    def serving(self, call: Call) -> Connection | None:
+        return self.connections.get(self.key_for(call))
+
+    def ready_for(self, call: Call) -> Connection | None:
+        if connection := self.connections.get(self.key_for(call)):
+            connection.used = True
+        return connection
+
+    @property
+    def busy(self) -> bool:
+        return any(connection.waiting for connection in self.connections.values())
 
     def key_for(self, call: Call) -> Key:
         if call.method not in methods.LISTS:
@@ -114,14 +144,14 @@ class Pool:
         try:
             await self._join(self._probe)
         except Fault as fault:
-            if not self._site.personal(fault):
+            if not fault.about_caller:
                 raise
         return None
 
     async def _join(self, opening: asyncio.Task[Connection | None]) -> Connection | None:
         await asyncio.wait([opening])
         if opening.cancelled():
-            raise self._site.disconnected()
+            raise self._settings.disconnected()
         return opening.result()
 
     async def probe(self, call: Call | None) -> None:
@@ -133,9 +163,11 @@ class Pool:
 
     async def _open_probe(self, call: Call | None) -> Connection:
         try:
-            if self._site.server.command and self._usual is None:
-                self._usual = await usual.recall(self._site)
-            return await self._open(Key(self._site.forwarded(call.headers) if call else ()), call)
+            if self._settings.server.command and self._usual is None:
+                self._usual = await self._remembered.recall()
+            return await self._open(
+                Key(self._settings.forwarded(call.headers) if call else ()), call
+            )
         finally:
             self._probe = None
 
@@ -163,21 +195,21 @@ class Pool:
         return spare
 
     async def _make_room(self, call: Call) -> None:
-        server = self._site.server
+        server = self._settings.server
         # The connection from start-up fits nobody, and some servers cannot run twice.
         unused = next(iter(self.connections.values()), None)
         if unused and not (unused.used or unused.waiting or self._is_wanted(unused.key)):
             self.drop(unused)
             if server.command:
                 self._usual = call.capabilities
-                await usual.remember(self._site, call.capabilities)
+                await self._remembered.remember(call.capabilities)
                 await unused.close()
         cap = server.max_connections or (64 if server.command else 4096)
         if len(self.connections) + len(self._openings) <= cap:
             return
         idle = self.idle()
         if not idle:
-            what = f"The number of connections to {self._site.name!r}"
+            what = f"The number of connections to {self._settings.name!r}"
             setting = "max_connections; with `isolation: shared` all callers use one"
             raise errors.over_limit(what, setting, cap)
         # A spare holds nobody's state, so it goes first.
@@ -188,7 +220,7 @@ class Pool:
         return any(wanted.spare == key.spare for wanted in self._awaited)
 
     def idle(self) -> list[Connection]:
-        listened = self._site.around.audience.listened(self._site.name)
+        listened = set(map(self.list_key, self._audience.listening(self._settings.name)))
         return [
             connection
             for key, connection in self.connections.items()
@@ -199,7 +231,7 @@ class Pool:
 
     async def _open(self, key: Key, call: Call | None) -> Connection:
         def declare() -> Capabilities:
-            if self._site.server.isolation == "shared":
+            if self._settings.server.isolation == "shared":
                 return capabilities.EVERY
             return call.capabilities if call else self._wish or self._usual or capabilities.NONE
 
@@ -231,7 +263,7 @@ class Pool:
 
     def _add(self, key: Key, connection: Connection) -> Connection:
         if existing := self.connections.get(key):
-            self._site.chores.spawn(self._retire(connection, False))
+            self.dialer.chores.spawn(self._retire(connection, False))
             return existing
         self._retiring.discard(connection)
         connection.key, connection.keeper = key, self
@@ -248,7 +280,7 @@ class Pool:
         del self.connections[connection.key]
         connection.keeper = None
         self._retiring.add(connection)
-        self._site.chores.spawn(self._retire(connection, now))
+        self.dialer.chores.spawn(self._retire(connection, now))
         self._observer.dropped(connection, fault)
 
     async def _retire(self, connection: Connection, now: bool) -> None:
@@ -257,8 +289,48 @@ class Pool:
         await connection.close()
         self._retiring.discard(connection)
 
-    def changed(self, connection: Connection, kinds: Iterable[Kind], sure: bool) -> None:
+    def changed(self, connection: Connection, kinds: tuple[Kind, ...], sure: bool) -> None:
         self._observer.changed(connection.key, kinds, sure)
+
+    def updated(self) -> None:
+        self._observer.updated()
+
+    def give_up(self, key: Key) -> None:
+        if key.caller is not None and key in self.connections:
+            self.drop(self.connections[key])
+
+    def keep(self, key: Key) -> None:
+        if connection := self.connections.get(key):
+            connection.needed_at = clock.now()
+
+    def client_did(self, session: str, event: ClientEvent) -> None:
+        for key, connection in list(self.connections.items()):
+            if key.session == session and isinstance(connection, Session):
+                if event is ClientEvent.ENDED:
+                    self.drop(connection)
+                else:
+                    connection.roots_changed()
+
+    def start(self) -> None:
+        self._tasks.spawn(self._close_idle())
+
+    async def _close_idle(self) -> None:
+        while True:
+            timeouts = self._settings.timeouts
+            await asyncio.sleep(min(timeouts.health_check, timeouts.idle_connection / 4))
+            now = clock.now()
+            old = {
+                connection
+                for connection in self.connections.values()
+                if now - connection.used_at >= timeouts.idle_connection
+                and (connection.key.forwarded or not connection.stateless)
+            }
+            idle = set(self.idle()) if old else set()
+            for connection in old:
+                if connection not in idle:
+                    connection.needed_at = now
+                elif now - connection.needed_at >= timeouts.idle_connection:
+                    self.drop(connection)
 
     def lost(self, connection: Connection, fault: Fault) -> None:
         self.drop(connection, fault)

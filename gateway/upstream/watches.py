@@ -2,37 +2,28 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 
 from gateway import clock
 from gateway.protocol import methods
+from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
+from gateway.routing.backend import Watch
 from gateway.tasks import Tasks, backoff, wait_at_most
-from gateway.upstream.adapters.connection import Connection, Watch
-from gateway.upstream.site import Site
-
-
-async def watch_on(connection: Connection, watch: Watch) -> None:
-    if not connection.offer.has("resources", "subscribe"):
-        raise UndeclaredError(methods.SUBSCRIBE)
-    connection.watches.setdefault(watch.uri, set()).add(watch)
-    watch.end = partial(connection.unwatch, watch)
-    try:
-        await connection.subscribe(watch.uri)
-    except BaseException as error:
-        connection.unwatch(watch)
-        watch.end = None
-        if isinstance(error, Fault) and error.cause is Cause.REFUSED:
-            connection.lose(error)
-        raise
+from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.settings import UpstreamSettings
 
 
 class Watches:
-    def __init__(self, site: Site, place: Callable[[Watch], Awaitable[None]]) -> None:
-        self._site = site
-        self._place = place
+    """Owns the subscriptions that clients want, and knows which connection holds each."""
+
+    def __init__(
+        self, settings: UpstreamSettings, connection_for: Callable[[Call], Awaitable[Connection]]
+    ) -> None:
+        self._settings = settings
+        self._connection_for = connection_for
         self._wanted: set[Watch] = set()
+        self._placed: dict[Watch, Connection] = {}
         self._orphans: set[Watch] = set()
         self._restoring: asyncio.Task[None] | None = None
         self._attempts, self._tried_at = 0, 0.0
@@ -54,24 +45,34 @@ class Watches:
             raise
 
     async def _attempt(self, watch: Watch) -> None:
-        patience = self._site.around.config.timeouts.connect
+        patience = self._settings.timeouts.connect
         try:
             await asyncio.wait_for(self._place(watch), patience)
         except TimeoutError:
-            raise self._site.fault(Cause.TIMEOUT, "did not answer a subscription") from None
+            raise self._settings.fault(Cause.TIMEOUT, "did not answer a subscription") from None
         if watch not in self._wanted:
             self.remove(watch)
+
+    async def _place(self, watch: Watch) -> None:
+        connection = await self._connection_for(watch.call)
+        if not connection.offer.has("resources", "subscribe"):
+            raise UndeclaredError(methods.SUBSCRIBE)
+        self._placed[watch] = connection
+        try:
+            await connection.watch(watch)
+        except BaseException:
+            self._placed.pop(watch, None)
+            raise
 
     def remove(self, watch: Watch) -> None:
         self._wanted.discard(watch)
         self._orphans.discard(watch)
-        end, watch.end = watch.end, None
-        if end:
-            end()
+        if connection := self._placed.pop(watch, None):
+            connection.unwatch(watch)
 
     def restore(self, watches: Iterable[Watch]) -> None:
         for watch in watches:
-            watch.end = None
+            self._placed.pop(watch, None)
             if watch in self._wanted:
                 self._orphans.add(watch)
         if self._orphans and (self._restoring is None or self._restoring.done()):
@@ -81,7 +82,7 @@ class Watches:
         self._retry.set()
 
     async def _restore(self) -> None:
-        longest = self._site.around.config.timeouts.retry_max
+        longest = self._settings.timeouts.retry_max
         # A server that dies after each handshake starts this anew each time.
         if clock.now() - self._tried_at > longest:
             self._attempts = 0

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.config.errors import ConfigError
-from gateway.routing.catalog.lock import Lock
+from gateway.routing.naming.lock import Lock
 
 REVIEW = {"name": "review", "description": "Review a change"}
 

@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from gateway.routing.catalog.lock import Lock
+from gateway.routing.naming.lock import Lock
 from tests.console.chromium import chromium
 from tests.support import ERAS, RpcError, messages, text, until
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.routing.catalog.lock import Lock
+from gateway.routing.naming.lock import Lock
 from tests.support import ANN, BOB, ERAS, HANDSHAKE, META, TWO_CALLERS, RpcError, failure, until
 
 
@@ -107,7 +107,7 @@ async def test_a_hung_list_is_not_retried_for_each_client_that_has_left(upstream
         await client.call("docs__search")
         await client.list("resources")
         await client.fetch("DELETE")
-    await until(lambda: len(gateway.app.front.router.mounts["docs"].slow) <= 1)
+    await until(lambda: len(gateway.app.router.mounts["docs"].backend._slow._marks) <= 1)
 
 
 async def test_a_tool_that_is_announced_as_changed_is_held_to_the_lock(upstream, serve, tmp_path):

@@ -17,9 +17,9 @@ from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose,
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, note, print_json, print_table
 from gateway.config.model import Config
-from gateway.protocol import methods
+from gateway.protocol import errors, methods
 from gateway.protocol.errors import McpError
-from gateway.routing.catalog.lock import Lock
+from gateway.routing.naming.lock import Lock
 from gateway.state import keyfile
 
 _STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
@@ -146,6 +146,9 @@ async def _probe(gateway: source.Source, name: str, about: Json) -> tuple[Row, F
                 row.counts[kind.key] = await _count(gateway, name, kind, row)
     except McpError as error:
         row.counts.clear()
+        if error.code == errors.INVALID_REQUEST:
+            return row, findings.hidden(name)
+        about = (await gateway.status())["upstreams"].get(name, about)
         finding = findings.failure(name, about, error.message)
         row.state = "failing" if finding.level == "error" else row.state
         return row, finding

@@ -13,7 +13,7 @@ from gateway.cli.terminal import count, line, print_json, warn
 from gateway.config.load import load
 from gateway.config.model import Config
 from gateway.protocol.errors import McpError
-from gateway.routing.catalog.lock import Definition, Entry, Lock
+from gateway.routing.naming.lock import Definition, Entry, Lock
 
 DEFAULT_NAME = "prompt-gateway.lock"
 _PATIENCE = 30

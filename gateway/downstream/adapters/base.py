@@ -2,60 +2,66 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 
-from gateway import clock
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
-from gateway.downstream.outlet import Outlet
+from gateway.config.settings import Settings
 from gateway.protocol import errors, revisions, wire
-from gateway.protocol.call import Call, InputRequired, Result
+from gateway.protocol.call import Call, InputRequired, Progress, Result
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
+from gateway.routing.router import Router
 from gateway.telemetry.recorder import CANCELLED, INPUT_REQUIRED, OK, TOOL_ERROR, Recorder
+from gateway.telemetry.trail import Trail
 
 log = logging.getLogger(__name__)
+
+_NOT_PASSED = revisions.HOP_KEYS | {"progressToken"}
 
 Answer = tuple[int, bytes]
 """An HTTP status and a message."""
 
 
-def take_meta(call: Call, meta: Fields) -> None:
-    """Keep what passes through of a request's `_meta`."""
-    token = meta.pop("progressToken", None)
+def split_meta(meta: Fields) -> tuple[Fields | None, Progress | None]:
+    """What passes through of a request's `_meta`, and its wish for progress."""
+    token, progress = meta.get("progressToken"), None
     if token is not None and token != wire.NULL:
         if type(wire.value(token)) not in (int, str):
             raise errors.invalid_params("The progressToken must be a string or an integer")
-        call.progress_token = token
-    if not meta.keys() <= revisions.HOP_KEYS:
-        call.meta = {key: raw for key, raw in meta.items() if key not in revisions.HOP_KEYS}
+        progress = Progress(token)
+    return {key: raw for key, raw in meta.items() if key not in _NOT_PASSED} or None, progress
 
 
-def check_questions(config: Config, call: Call, asked: InputRequired, rounds: int) -> None:
-    """Raise if these questions cannot be put to the client."""
+def check_questions(config: Config, call: Call, asked: InputRequired) -> int:
+    """Raise if these questions cannot be put to the client. Gives the number of their round."""
     for method, params in asked.requests.values():
         if refusal := call.capabilities.refusal(method, params):
             raise refusal
-    limit = config.limits.question_rounds
+    rounds, limit = 1 + (call.retry.rounds if call.retry else 0), config.limits.question_rounds
     if rounds > limit:
         raise errors.over_limit("The number of question rounds", "limits.question_rounds", limit)
+    return rounds
 
 
 class Adapter(ABC):
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    """Turns one era's requests into calls for the router, and its replies into answers."""
 
-    @abstractmethod
-    async def _serve(self, id: object, call: Call, outlet: Outlet) -> Result: ...
+    def __init__(self, settings: Settings, router: Router, recorder: Recorder) -> None:
+        self._settings = settings
+        self._router = router
+        self._recorder = recorder
 
     @abstractmethod
     def _in_era(self, call: Call, error: McpError) -> McpError:
         """The error with the code and status that this client's revision has for it."""
 
-    async def _answer(self, id: object, call: Call, outlet: Outlet, revision: str) -> Answer:
-        began = clock.now()
+    async def _answer(
+        self, id: object, call: Call, revision: str, trail: Trail, work: Awaitable[Result]
+    ) -> Answer:
         outcome: McpError | str = CANCELLED
         try:
-            result = await self._serve(id, call, outlet)
+            result = await work
             answer = 200, wire.response(id, result)
             if "isError" in result and result["isError"] in (wire.TRUE, True):
                 outcome = TOOL_ERROR
@@ -65,7 +71,7 @@ class Adapter(ABC):
             outcome = self._in_era(call, as_mcp_error(error))
             answer = outcome.status or 200, wire.failure(id, outcome)
         finally:
-            self._recorder.finish(call, revision, began, outcome)
+            self._recorder.finish(call, revision, trail, outcome)
         return answer
 
 

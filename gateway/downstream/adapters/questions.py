@@ -6,14 +6,16 @@ from typing import Any
 from gateway.downstream.handshake_sessions.streams import Streams, UnansweredError
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors
-from gateway.protocol.call import Call, InputRequired
+from gateway.protocol.call import Call, InputRequired, Retry
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 from gateway.tasks import Tasks
 
 
-async def put(streams: Streams, call: Call, asked: InputRequired, outlet: Outlet) -> None:
-    """Make `call` the retry, with the client's answers and refusals."""
+async def put(
+    streams: Streams, call: Call, asked: InputRequired, outlet: Outlet, rounds: int
+) -> Retry:
+    """Gives the client's answers and refusals."""
     responses: Fields = {}
     refusals: dict[str, McpError] = {}
 
@@ -33,13 +35,13 @@ async def put(streams: Streams, call: Call, asked: InputRequired, outlet: Outlet
     tasks = Tasks(McpError)
     waiting: set[Any] = {tasks.spawn(ask(key, *request)) for key, request in asked.requests.items()}
     try:
-        while waiting and not (asked.moot and asked.moot.done()):
-            watched = waiting | {asked.moot} if asked.moot else waiting
+        while waiting and not (asked.withdrawn and asked.withdrawn.done()):
+            watched = waiting | {asked.withdrawn} if asked.withdrawn else waiting
             done, _ = await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED)
             for task in done & waiting:
                 task.result()
             waiting -= done
     finally:
         await tasks.close()
-    call.responses = responses if asked.requests else None
-    call.refusals, call.state, call.ticket = refusals, asked.state, asked.ticket
+    answers = responses if asked.requests else None
+    return Retry(answers, refusals, asked.state, asked.ticket, asked.upstream, rounds)

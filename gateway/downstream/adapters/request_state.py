@@ -6,39 +6,34 @@ import orjson
 
 from gateway import clock
 from gateway.protocol import errors, wire
-from gateway.protocol.call import Call, InputRequired
+from gateway.protocol.call import Call, InputRequired, Retry
 from gateway.protocol.wire import Fields
 from gateway.state.seal import Sealer
 
 _PURPOSE = "request-state"
 
 
-def _binding(call: Call, params: Fields) -> str:
+def _binding(call: Call) -> str:
     """A client may encode the same arguments differently in its retry."""
-    named = [wire.value(params.get(key)) for key in ("name", "uri")]
-    arguments = wire.value(params.get("arguments")) or {}
+    named = [wire.value(call.params.get(key)) for key in ("name", "uri")]
+    arguments = wire.value(call.params.get("arguments")) or {}
     bound = wire.canonical((call.caller.name, call.endpoint.own, call.method, named, arguments))
     return hashlib.sha256(bound).hexdigest()[:32]
 
 
-def seal(
-    sealer: Sealer, call: Call, params: Fields, asked: InputRequired, rounds: int, lasts: float
-) -> str:
-    """`params` are the request's as the client sent them."""
-    fields = _binding(call, params), clock.wall() + lasts, rounds, call.upstream
+def seal(sealer: Sealer, call: Call, asked: InputRequired, rounds: int, lasts: float) -> str:
+    fields = _binding(call), clock.wall() + lasts, rounds, asked.upstream
     return sealer.seal_text(_PURPOSE, orjson.dumps((*fields, asked.state, asked.ticket)))
 
 
-def restore(sealer: Sealer, call: Call, sent: object) -> int:
-    """Put the state back on the call. Gives the number of rounds so far."""
+def restore(sealer: Sealer, call: Call, sent: object, responses: Fields | None) -> Retry:
     opened = sealer.open_text(_PURPOSE, wire.text(sent) or "")
     if opened is not None:
         binding, expires, rounds, upstream, state, ticket = orjson.loads(opened)
-        if binding == _binding(call, call.params):
+        if binding == _binding(call):
             if clock.wall() > expires:
                 raise errors.invalid_params(
                     "The requestState has expired (timeouts.question); send the request again"
                 )
-            call.upstream, call.state, call.ticket = upstream, state, ticket
-            return int(rounds)
+            return Retry(responses, {}, state, ticket, upstream, rounds)
     raise errors.invalid_params("The requestState was not made for this caller and request")

@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
+from typing import NamedTuple
 
+from cachetools import FIFOCache
 from msgspec import Raw
+from msgspec.structs import replace
 
-from gateway.config.model import Config
+from gateway.config.settings import Settings
 from gateway.downstream.adapters import request_state
-from gateway.downstream.adapters.base import Adapter, Answer, check_questions, take_meta
+from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import capabilities, errors, headers, methods, revisions, wire
-from gateway.protocol.call import Call, InputRequired, Result
+from gateway.protocol.call import Call, InputRequired, Progress, Result, Retry
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
@@ -19,6 +22,7 @@ from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
 from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.trail import Trail
 
 _ABOUT_THE_CLIENT = {revisions.VERSION, revisions.CLIENT_INFO, revisions.CLIENT_CAPABILITIES}
 _MAX_USUAL = 512
@@ -44,17 +48,44 @@ def _lacks(key: str) -> McpError:
     return McpError(errors.INVALID_PARAMS, message, status=400)
 
 
+def _check_headers(call: Call) -> None:
+    sent = call.headers.get(headers.METHOD)
+    if sent != call.method and (sent is None or sent.strip(" \t") != call.method):
+        raise headers.mismatch("Mcp-Method", sent)
+    kind = methods.USES.get(call.method)
+    if kind and (name := wire.text(call.params.get(kind.name_field))) is not None:
+        sent = call.headers.get(headers.NAME)
+        if sent is None or headers.decode(sent) != name:
+            raise headers.mismatch("Mcp-Name", sent)
+
+
+class _Said(NamedTuple):
+    """What a request's `_meta` says."""
+
+    capabilities: Capabilities
+    meta: Fields | None = None
+    progress: Progress | None = None
+    log_level: str | None = None
+
+
 class StatelessAdapter(Adapter):
-    def __init__(self, config: Config, router: Router, sealer: Sealer, recorder: Recorder) -> None:
-        super().__init__(recorder)
-        self.config = config
-        self._router = router
+    """Checks each request's `_meta` and headers, seals questions' state, and serves listens."""
+
+    def __init__(
+        self, settings: Settings, router: Router, sealer: Sealer, recorder: Recorder
+    ) -> None:
+        super().__init__(settings, router, recorder)
         self._sealer = sealer
-        self._usual: dict[bytes, Capabilities] = {}
+        self._usual: FIFOCache[bytes, _Said] = FIFOCache(_MAX_USUAL)
         self._listening: set[asyncio.Future[None]] = set()
 
-    def answer(self, id: object, call: Call, outlet: Outlet) -> Awaitable[Answer]:
-        return self._answer(id, call, outlet, revisions.STATELESS)
+    def answer(
+        self, id: object, call: Call, outlet: Outlet, mirrored: bool = False
+    ) -> Awaitable[Answer]:
+        """With `mirrored`, the request's headers must repeat parts of its body, as over HTTP."""
+        trail = Trail()
+        work = self._serve(id, call, outlet, mirrored, trail)
+        return self._answer(id, call, revisions.STATELESS, trail, work)
 
     def _in_era(self, call: Call, error: McpError) -> McpError:
         if error.code in _RECODED:
@@ -63,65 +94,77 @@ class StatelessAdapter(Adapter):
             error.status = _STATUS[error.code]
         return error
 
-    def _read(self, call: Call) -> None:
-        raw = call.params.pop("_meta", wire.NULL)
-        data = bytes(raw)
+    def _read(self, call: Call, mirrored: bool, trail: Trail) -> Call:
+        """The call as the router takes it."""
+        params = call.params.copy()
+        raw = params.pop("_meta", wire.NULL)
         # A client says the same of itself in each request, unless it adds a token or a trace.
-        declared = self._usual.get(data)
-        meta = {} if declared else wire.fields(raw) or {}
-        named = revisions.STATELESS if declared else wire.text(meta.get(revisions.VERSION))
+        said = self._usual.get(bytes(raw))
+        meta = {} if said else wire.fields(raw) or {}
+        named = revisions.STATELESS if said else wire.text(meta.get(revisions.VERSION))
         if named is None:
             raise _lacks(revisions.VERSION)
-        if call.mirrored and (sent := call.headers.get(headers.VERSION)) != named:
+        if mirrored and (sent := call.headers.get(headers.VERSION)) != named:
             raise headers.mismatch("MCP-Protocol-Version", sent)
         if named != revisions.STATELESS:
             raise unsupported(named)
-        call.capabilities = declared or self._read_meta(call, meta, data)
-        if call.mirrored:
-            self._check_headers(call)
+        said = said or self._read_meta(meta, bytes(raw))
+        if mirrored:
+            _check_headers(call)
+        if self._recorder.tracer:
+            self._recorder.trace(call, said.meta, trail)
+        retry = None
+        if "inputResponses" in params or "requestState" in params:
+            responses = params.pop("inputResponses", wire.NULL)
+            retry = self._read_retry(call, responses, params.pop("requestState", wire.NULL))
+        return replace(
+            call,
+            params=params,
+            mirrored=mirrored,
+            capabilities=said.capabilities,
+            span=trail.span,
+            meta=said.meta,
+            progress=said.progress,
+            log_level=said.log_level,
+            retry=retry,
+        )
 
-    def _read_meta(self, call: Call, meta: Fields, data: bytes) -> Capabilities:
+    def _read_meta(self, meta: Fields, data: bytes) -> _Said:
         declared = capabilities.read(bytes(meta.get(revisions.CLIENT_CAPABILITIES, wire.NULL)))
         if declared is None:
             raise _lacks(revisions.CLIENT_CAPABILITIES)
+        level = wire.text(meta.get(revisions.LOG_LEVEL))
+        if revisions.LOG_LEVEL in meta and level not in revisions.LOG_LEVELS:
+            raise errors.invalid_params(f"The log level must be one of {revisions.LOG_LEVELS}")
+        said = _Said(declared, *split_meta(meta), level)
         if len(data) <= capabilities.MAX_BYTES and meta.keys() <= _ABOUT_THE_CLIENT:
-            if len(self._usual) >= _MAX_USUAL:
-                self._usual.clear()
-            self._usual[data] = declared
-        if revisions.LOG_LEVEL in meta:
-            call.log_level = wire.text(meta[revisions.LOG_LEVEL])
-            if call.log_level not in revisions.LOG_LEVELS:
-                raise errors.invalid_params(f"The log level must be one of {revisions.LOG_LEVELS}")
-        take_meta(call, meta)
-        return declared
+            self._usual[data] = said
+        return said
 
-    def _check_headers(self, call: Call) -> None:
-        sent = call.headers.get(headers.METHOD)
-        if sent != call.method and (sent is None or sent.strip(" \t") != call.method):
-            raise headers.mismatch("Mcp-Method", sent)
-        kind = methods.USES.get(call.method)
-        if kind and (name := wire.text(call.params.get(kind.name_field))) is not None:
-            call.params[kind.name_field] = name
-            sent = call.headers.get(headers.NAME)
-            if sent is None or headers.decode(sent) != name:
-                raise headers.mismatch("Mcp-Name", sent)
+    def _read_retry(self, call: Call, responses: Raw, state: Raw) -> Retry | None:
+        if call.method not in methods.USES:
+            return None
+        found = None
+        if responses != wire.NULL:
+            found = wire.fields(responses)
+            if found is None or any(wire.fields(answer) is None for answer in found.values()):
+                raise errors.invalid_params("The inputResponses must be an object of results")
+        if state != wire.NULL:
+            return request_state.restore(self._sealer, call, state, found)
+        return None if found is None else Retry(found)
 
-    async def _serve(self, id: object, call: Call, outlet: Outlet) -> Result:
-        self._read(call)
-        if self._recorder.tracer:
-            self._recorder.trace(call)
-        method, params = call.method, call.params
+    async def _serve(
+        self, id: object, call: Call, outlet: Outlet, mirrored: bool, trail: Trail
+    ) -> Result:
+        call = self._read(call, mirrored, trail)
+        method = call.method
         if method == methods.LISTEN:
             return await self._listen(id, call, outlet)
         if method == methods.INITIALIZE:
             raise errors.method_not_found(method)
-        rounds = 0
-        if "inputResponses" in params or "requestState" in params:
-            rounds = self._read_retry(call)
-        sent = params.copy()
-        reply = await self._router.handle(call)
+        reply = await self._router.handle(call, trail)
         if isinstance(reply, InputRequired):
-            result = self._ask(call, sent, reply, rounds + 1)
+            result = self._ask(call, reply)
         else:
             result = reply
             result["resultType"] = "complete"
@@ -131,22 +174,11 @@ class StatelessAdapter(Adapter):
         result["_meta"] = {**meta, **_SIGNED} if meta else _SIGNED_RAW
         return result
 
-    def _read_retry(self, call: Call) -> int:
-        responses = call.params.pop("inputResponses", wire.NULL)
-        state = call.params.pop("requestState", wire.NULL)
-        if call.method not in methods.USES:
-            return 0
-        if responses != wire.NULL:
-            call.responses = found = wire.fields(responses)
-            if found is None or any(wire.fields(answer) is None for answer in found.values()):
-                raise errors.invalid_params("The inputResponses must be an object of results")
-        return 0 if state == wire.NULL else request_state.restore(self._sealer, call, state)
-
-    def _ask(self, call: Call, sent: Fields, asked: InputRequired, rounds: int) -> Result:
+    def _ask(self, call: Call, asked: InputRequired) -> Result:
+        config = self._settings.config
         try:
-            check_questions(self.config, call, asked, rounds)
-            lasts = self.config.timeouts.question
-            state = request_state.seal(self._sealer, call, sent, asked, rounds, lasts)
+            rounds = check_questions(config, call, asked)
+            state = request_state.seal(self._sealer, call, asked, rounds, config.timeouts.question)
         except Exception:
             if asked.abandon:
                 asked.abandon()
@@ -163,11 +195,11 @@ class StatelessAdapter(Adapter):
         return result
 
     async def _listen(self, id: object, call: Call, outlet: Outlet) -> Result:
-        wanted = wire.value(call.params.pop("notifications", None))
+        wanted = wire.value(call.params.get("notifications"))
         uris = wanted.get("resourceSubscriptions") or [] if isinstance(wanted, dict) else None
         if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
             raise errors.invalid_params(f"{call.method} needs a filter as its 'notifications'")
-        limit = self.config.limits.subscriptions
+        limit = self._settings.config.limits.subscriptions
         if len(uris) > limit:
             raise errors.too_many_subscriptions(limit)
         router, tag = self._router, {revisions.SUBSCRIPTION_ID: id}
@@ -179,16 +211,16 @@ class StatelessAdapter(Adapter):
 
         kinds = [kind for kind in methods.KINDS if wanted.get(kind.filter) is True]
         if call.endpoint.own is not None:
-            offer = await router.handle(call.derive(methods.DISCOVER, {}))
+            offer = await router.handle(call.derive(methods.DISCOVER, {}), Trail())
             assert not isinstance(offer, InputRequired)
             kinds = [
                 k for k in kinds if "listChanged" in offer["capabilities"].get(k.capability, ())
             ]
         # Nothing may come before the acknowledgement.
-        listener = Listener(call, lambda *notice: early.append(notice))
-        listener.notices = frozenset(kind.notice for kind in kinds)
+        notices = frozenset(kind.notice for kind in kinds)
+        listener = Listener(call, lambda *notice: early.append(notice), notices, outlet)
         ended = asyncio.get_running_loop().create_future()
-        outlet.hold(call)
+        outlet.hold()
         self._listening.add(ended)
         try:
             router.notices.add(listener)

@@ -12,6 +12,8 @@ from gateway.routing.changes.listener import Listener
 
 @dataclass(slots=True, eq=False)
 class Session:
+    """What its id says, what has been stored since, and what is live on this replica."""
+
     id: str
     revision: str
     capabilities: Capabilities
@@ -26,17 +28,11 @@ class Session:
     uris: set[str] = field(default_factory=set)
 
     seen_at: float = 0.0
-    latest: Call | None = None
     stream: Outlet | None = None
     stream_ends: asyncio.Future[None] | None = None
     listener: Listener | None = None
     calls: dict[Call, tuple[object, asyncio.Task[Any] | None]] = field(default_factory=dict)
     """Requests in flight, each with its id. Clients do reuse ids."""
-
-    def note_first(self, call: Call) -> None:
-        """Keep who is calling, without the request, unless that is known."""
-        if self.latest is None:
-            self.latest = call.derive("", {})
 
     def cancel(self, id: object = None) -> bool:
         """Cancel the requests with this id, or all. True if there was one."""

@@ -11,11 +11,12 @@ import orjson
 from msgspec import Raw
 
 from gateway import clock
-from gateway.config.model import Config
+from gateway.config.settings import Settings
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.protocol import capabilities, errors, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
+from gateway.routing.backend import ClientEvent
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster, Emit
@@ -25,20 +26,23 @@ from gateway.tasks import Tasks
 _PURPOSE = "session"
 _FORGET_AFTER = 120
 _POLL = 0.01
+_EVENTS = {"ended": ClientEvent.ENDED, "roots": ClientEvent.ROOTS_CHANGED}
 _MAX_IDLE = 50_000
 """Idle sessions in memory. One that is forgotten is read from its id again."""
 
 
 class Sessions:
+    """Owns the sessions in memory, and keeps their changes in step with the store."""
+
     def __init__(
         self,
-        config: Config,
+        settings: Settings,
         router: Router,
         sealer: Sealer,
         cluster: Cluster,
         known: dict[str, Session],
     ) -> None:
-        self.config = config
+        self._settings = settings
         self._router = router
         self._sealer = sealer
         self._cluster = cluster
@@ -58,14 +62,15 @@ class Sessions:
     def start(self) -> None:
         self._tasks.spawn(self._sweep_regularly())
 
-    @staticmethod
-    def new_id() -> str:
-        return secrets.token_urlsafe(12)
-
     def create(self, revision: str, call: Call, stored: bool) -> Session:
-        expires = clock.wall() + self.config.timeouts.session
+        expires = clock.wall() + self._settings.config.timeouts.session
         session = Session(
-            call.session, revision, call.capabilities, call.caller.name, expires, stored
+            secrets.token_urlsafe(12),
+            revision,
+            call.capabilities,
+            call.caller.name,
+            expires,
+            stored,
         )
         session.seen_at = clock.now()
         return self._keep(session)
@@ -156,7 +161,14 @@ class Sessions:
         id, change = orjson.loads(payload)
         if session := self.known.get(id):
             await self._apply(session, change)
+        else:
+            self._tell_backends(id, change)
         return b""
+
+    def _tell_backends(self, id: str, change: dict[str, Any]) -> None:
+        for key, event in _EVENTS.items():
+            if change.get(key):
+                self._router.client_did(id, event)
 
     async def _apply(self, session: Session, change: dict[str, Any]) -> None:
         session.level = change.get("level", session.level)
@@ -171,10 +183,7 @@ class Sessions:
             session.cancel()
             session.end_stream()
             self._drop_listener(session)
-            if session.latest:
-                self._router.session_ended(session.latest)
-        if change.get("roots") and session.latest:
-            self._router.roots_changed(session.latest)
+        self._tell_backends(session.id, change)
         if "cancel" in change:
             session.cancel(change["cancel"])
         if session.stream:
@@ -214,19 +223,17 @@ class Sessions:
 
     def _sweep(self, after: float) -> None:
         now = clock.now()
-        # Another replica may pass on their end, or their new roots.
-        owners = self._router.owners() if self._cluster.shared else set()
         for session in list(self.known.values()):
             subscribed = session.listener and session.listener.watches
-            idle_for = self.config.timeouts.idle_connection if subscribed else after
-            live = session.stream or session.calls or not session.stored or session.id in owners
+            idle_for = self._settings.config.timeouts.idle_connection if subscribed else after
+            live = session.stream or session.calls or not session.stored
             if not (live or session.id in self._loading) and now - session.seen_at >= idle_for:
                 self.forget(session)
         self._by_token = {t: s for t, s in self._by_token.items() if self.known.get(s.id) is s}
 
     async def _sweep_regularly(self) -> None:
         while True:
-            after = min(_FORGET_AFTER, self.config.timeouts.idle_connection)
+            after = min(_FORGET_AFTER, self._settings.config.timeouts.idle_connection)
             await asyncio.sleep(after / 2)
             self._sweep(after)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import Raw
 
-from gateway.config.model import Config
+from gateway.config.settings import Settings
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.protocol import errors, methods, older, wire
 from gateway.protocol.call import wants_log
@@ -20,8 +20,10 @@ _NOTHING, _DELIVERED = b"", b"1"
 
 
 class Streams:
-    def __init__(self, config: Config, cluster: Cluster) -> None:
-        self.config = config
+    """Sends to a session's stream, and waits for the answers to the questions sent there."""
+
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self._settings = settings
         self._cluster = cluster
         self.sessions: dict[str, Session] = {}
         self.asked: dict[tuple[str, object], asyncio.Future[Message]] = {}
@@ -40,7 +42,7 @@ class Streams:
         """A session has one stream, the newest, so that it hears each notice once."""
         if self._cluster.shared and session.stored:
             await self._relay(session.id, _NOTHING)
-            where, lasts = self._cluster.replica.encode(), self.config.timeouts.session
+            where, lasts = self._cluster.replica.encode(), self._settings.config.timeouts.session
             await self._cluster.put(f"stream:{session.id}", where, lasts)
 
     async def _relay(self, id: str, message: bytes) -> bool:
@@ -88,7 +90,7 @@ class Streams:
         id = names.new_id(self._cluster.replica)
         answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self.asked[session, id] = answer
-        lasts = self.config.timeouts.question
+        lasts = self._settings.config.timeouts.question
         try:
             message = wire.request(id, method, params)
             if not ((own_way and own_way(message)) or await self.send(session, message)):

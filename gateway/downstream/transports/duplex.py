@@ -42,7 +42,7 @@ class Duplex:
     def receive(self, message: Message | list[Raw], caller: Caller = LOCAL) -> None:
         """`caller` sent this message, with a token that may have other rights than the stream's."""
         origin = msgspec.structs.replace(self.origin, caller=caller)
-        limit = self._front.config.limits.session_requests
+        limit = self._front.settings.config.limits.session_requests
         request = isinstance(message, list) or (message.method and message.id is not UNSET)
         if request and len(self._requests) >= limit:
             error = errors.too_many_requests(limit)
@@ -70,10 +70,11 @@ class Duplex:
     async def _initialize(self, message: Message, origin: Call) -> None:
         handshake, outlet = self._front.handshake, self._outlet
         call = call_for(message, origin, outlet)
-        self._session, answer = await handshake.initialize(message.id, call, outlet, stored=False)
+        self._session, answer = await handshake.initialize(message.id, call, stored=False)
         await self._put(answer[1])
         if self._session:
-            self._stream.spawn(handshake.stream(self._session, self.origin, outlet))
+            listening = msgspec.structs.replace(self.origin, caller=outlet.caller)
+            self._stream.spawn(handshake.stream(self._session, listening, outlet))
         else:
             self._greeting = None
 

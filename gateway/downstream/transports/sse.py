@@ -39,7 +39,7 @@ class Sse:
 
     async def get(self, exchange: Exchange, endpoint: Endpoint) -> tuple[int, None]:
         origin = Call("", {}, exchange.caller, exchange.request.headers, endpoint)
-        exchange.hold(origin)
+        exchange.hold()
         id = names.new_id(self._front.cluster.replica)
         duplex = Duplex(self._front, origin, exchange, exchange.put)
         ended = asyncio.get_running_loop().create_future()

@@ -27,7 +27,7 @@ class StdioFront(Outlet):
         self._front = front
         self._loop = asyncio.get_running_loop()
         self._duplex = Duplex(front, Call("", {}), self, self._put)
-        self._lines = framing.Lines(front.config.limits.request_bytes)
+        self._lines = framing.Lines(front.settings.config.limits.request_bytes)
         self._output: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._queued = self._written = 0
         self._read_ahead = threading.Semaphore(4)
@@ -59,7 +59,7 @@ class StdioFront(Outlet):
         for line in self._lines.feed(chunk):
             try:
                 if isinstance(line, framing.Overlong):
-                    limit = front.config.limits.request_bytes
+                    limit = front.settings.config.limits.request_bytes
                     raise errors.request_too_large(limit)
                 if type(line) is bytes and line.strip():
                     self._duplex.receive(front.read(line))
@@ -68,7 +68,9 @@ class StdioFront(Outlet):
 
     @property
     def _behind(self) -> bool:
-        return self._queued - self._written > self._front.config.limits.stream_backlog_bytes
+        return (
+            self._queued - self._written > self._front.settings.config.limits.stream_backlog_bytes
+        )
 
     def _enqueue(self, message: bytes) -> None:
         data = framing.line(message)
@@ -82,7 +84,7 @@ class StdioFront(Outlet):
         self._enqueue(message)
         return True
 
-    def hold(self, call: Call) -> None:
+    def hold(self) -> None:
         """The connection is open anyway."""
 
     async def _put(self, message: bytes) -> None:

@@ -1,138 +1,128 @@
-"""A get, call, read or completion on its way to the upstream that owns the name."""
+"""A get, call, read or completion on its way to the backend that owns the name."""
 
-from typing import NoReturn
+from msgspec.structs import replace
 
-from gateway.protocol import errors, headers, methods, wire
+from gateway import clock
+from gateway.cache.store import Entry
+from gateway.config.settings import Settings
+from gateway.protocol import errors, headers, methods, older, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
-from gateway.protocol.errors import McpError, NoResourceError
-from gateway.protocol.faults import Fault, UndeclaredError
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Fault
 from gateway.protocol.methods import PROMPTS, TOOLS, Kind
-from gateway.routing.calls import results, reuse
-from gateway.routing.catalog.listing import Listing
+from gateway.routing.calls import results
+from gateway.routing.calls.checks import problem, required_text
+from gateway.routing.calls.explain import Target, explained
+from gateway.routing.calls.reuse import Reuse
 from gateway.routing.catalog.lists import Catalog
-from gateway.routing.mount import Mount
-from gateway.routing.naming import names
-from gateway.routing.naming.view import View, unknown
+from gateway.routing.catalog.view import View, unknown
+from gateway.routing.naming.entries import Definition
+from gateway.routing.naming.listing import Listing
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.trail import Trail
 
 _REFERENCES = {"ref/prompt": (PROMPTS, "name"), "ref/resource": (methods.TEMPLATES, "uri")}
-_QUOTE = ord('"')
-
-
-def required_text(fields: wire.Fields, key: str, of: str) -> str:
-    found = wire.text(fields.get(key))
-    if found is None:
-        raise errors.invalid_params(f"{of} needs a {key!r} that is a string")
-    return found
 
 
 class Dispatcher:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    """Finds a name's owner, checks the request, sends it, and presents the reply."""
 
-    async def use(self, view: View, kind: Kind, call: Call) -> Reply:
-        params, field = call.params, kind.name_field
-        name = call.target = required_text(params, field, call.method)
-        route = view.direct(kind, name)
-        if route is None or not route[0].permits(call.caller, kind, route[1]):
-            route = await view.route(kind, name, call)
-        mount, own = route
-        if call.upstream and call.upstream != mount.name:
-            raise errors.invalid_params("The name has a new owner; send it without requestState")
-        # The checked name goes last: a decoder that ignores case lets the last spelling win.
-        del params[field]
-        params[field] = own
-        if not kind.by_uri:
-            listing = self._catalog.known(mount, kind, call)
-            if listing is None or mount.lock or _problem(kind, listing, own, call):
-                await self._vet(mount, kind, own, call, listing)
-        changes = mount.changes
+    def __init__(self, catalog: Catalog, settings: Settings, metrics: Metrics) -> None:
+        self._catalog = catalog
+        self._settings = settings
+        self._reuse = Reuse(catalog.cache, metrics)
+
+    async def use(self, view: View, kind: Kind, call: Call, trail: Trail) -> Reply:
+        name = trail.target = required_text(call.params, kind.name_field, call.method)
+        # From here until the reply, nearly all time goes to waiting for a backend.
+        began = clock.now()
         try:
+            route = view.direct(kind, name)
+            if route is None or not route[0].names.permits(call.caller, kind, route[1]):
+                route = await view.route(kind, name, call)
+            mount, own = route
+            if call.retry and call.retry.upstream not in ("", mount.name):
+                raise errors.invalid_params(
+                    "The name has a new owner; send it without requestState"
+                )
+            definition = None
+            if not kind.by_uri:
+                listing = self._catalog.known(mount, kind, call)
+                definition = listing.entries.get(own) if listing else None
+                if listing is None or mount.names.lock or problem(kind, definition, call):
+                    definition = await self._vet(
+                        Target(view, mount, kind, name, own), call, listing
+                    )
+            trail.upstream = mount.name
+            sent, changes = _addressed(call, kind, own, definition), mount.changes
             try:
-                reply = await reuse.send(self._catalog.cache, mount, kind, call)
+                reply = await self._reuse.send(mount, kind, sent)
             except McpError as error:
-                noticed = mount.changes != changes
-                if not await self._worth_retrying(mount, kind, own, call, error, noticed):
-                    raise
-                reply = await reuse.send(self._catalog.cache, mount, kind, call)
-        except McpError as error:
-            await self._explain(view, mount, kind, own, call, error)
-        if not isinstance(reply, InputRequired):
-            results.present(view, mount, kind, reply, call)
-            if "cacheScope" in reply and mount.upstream.site.around.config.auth.enabled:
-                reply["cacheScope"] = "private"
+                target = Target(view, mount, kind, name, own)
+                reply = await self._recover(target, sent, error, mount.changes != changes)
+        finally:
+            trail.waited_since(began)
+        if isinstance(reply, InputRequired):
+            reply.upstream = mount.name
+            return reply
+        results.present(view, mount, kind, reply, call)
+        if definition and definition.wraps_output:
+            older.mark_wrapped(reply)
+        if "cacheScope" in reply and self._settings.config.auth.enabled:
+            reply["cacheScope"] = "private"
         return reply
 
-    async def _vet(
-        self, mount: Mount, kind: Kind, own: str, call: Call, listing: Listing | None
-    ) -> None:
+    async def _vet(self, target: Target, call: Call, listing: Listing | None) -> Definition | None:
         """Raise what is wrong with a call. An old definition is never the reason for a refusal."""
+        _, mount, kind, name, own = target
+        locked = mount.names.lock is not None
 
-        def problem(listing: Listing | None) -> McpError | None:
-            if mount.lock and listing is not None and own not in listing.entries:
-                return unknown(kind, call.target)
-            return _problem(kind, listing, own, call)
+        def refusal(listing: Listing | None) -> McpError | None:
+            definition = listing.entries.get(own) if listing else None
+            if locked and listing is not None and definition is None:
+                return unknown(kind, name)
+            return problem(kind, definition, call)
 
-        if malformed := _problem(kind, None, own, call):
+        if malformed := refusal(None):
             raise malformed
-        if listing is None or problem(listing):
+        if listing is None or refusal(listing):
             anew = listing is not None
             listing = await self._catalog.relist(mount, kind, call, anew) or listing
-        if mount.lock and listing is not None and call.ticket is None:
+        if locked and listing is not None and call.ticket is None:
             listing = await self._catalog.unchanged(mount, kind, call)
-        if error := problem(listing):
+        if error := refusal(listing):
             raise error
-        if mount.lock and listing is None:
-            await mount.upstream.health.admit(call)
+        if locked and listing is None:
             message = f"Upstream {mount.name!r} did not list, so its lock cannot be checked"
-            raise McpError(errors.INTERNAL_ERROR, message, source="upstream")
+            raise mount.backend.fault or McpError(errors.INTERNAL_ERROR, message, source="upstream")
+        return listing.entries.get(own) if listing else None
 
-    async def _worth_retrying(
-        self, mount: Mount, kind: Kind, own: str, call: Call, error: McpError, noticed: bool
-    ) -> bool:
-        if error.source != "upstream" or call.is_retry:
-            return False
+    async def _recover(self, target: Target, sent: Call, error: McpError, noticed: bool) -> Reply:
+        """Send a failed call once more if that may help. Or else raise what the client is told."""
+        if again := await self._second_try(target, sent, error, noticed):
+            try:
+                return await self._reuse.send(target.mount, target.kind, again)
+            except McpError as second:
+                error = second
+        raise await explained(self._catalog, target, sent, error)
+
+    async def _second_try(
+        self, target: Target, sent: Call, error: McpError, noticed: bool
+    ) -> Call | None:
+        _, mount, kind, _, own = target
+        if error.source != "upstream" or sent.retry:
+            return None
         if kind is PROMPTS and error.code == errors.INVALID_PARAMS and noticed:
-            outcome = (await self._catalog.gather([mount], kind, call))[mount]
-            return not isinstance(outcome, McpError) and own in outcome.value.entries
+            outcome = await self._catalog.current(mount, kind, sent)
+            return sent if isinstance(outcome, Entry) and own in outcome.value.entries else None
         if kind is TOOLS and error.code == errors.HEADER_MISMATCH:
-            sent, call.mirrored = call.param_headers, False
-            _problem(kind, await self._catalog.relist(mount, kind, call, anew=True), own, call)
-            return call.param_headers != sent
-        return False
+            listing = await self._catalog.relist(mount, kind, sent, anew=True)
+            if listing and own in listing.entries:
+                again = _addressed(sent, kind, own, listing.entries[own])
+                return again if again.param_headers != sent.param_headers else None
+        return None
 
-    async def _explain(
-        self, view: View, mount: Mount, kind: Kind, own: str, call: Call, error: McpError
-    ) -> NoReturn:
-        if isinstance(error, UndeclaredError):
-            raise errors.method_not_found(call.method) if view.own else unknown(kind, call.target)
-        if isinstance(error, Fault) or error.source != "upstream":
-            raise error
-        not_found = error.code in (errors.INVALID_PARAMS, errors.RESOURCE_NOT_FOUND)
-        # Where some names are refused, an unknown one must look just like those.
-        guarded = call.caller.rules is not None or mount.filtered
-        if kind.by_uri:
-            if not_found and not guarded:
-                error = results.cleaned(error)
-                data = {**(wire.fields(error.data) or {}), "uri": call.target}
-                raise NoResourceError(error.message, data, "upstream")
-            if not_found or (error.code == 0 and await self._unlisted(mount, own, call)):
-                raise unknown(kind, call.target)
-        elif error.code != errors.MISSING_CAPABILITY and (
-            guarded or error.code != errors.INVALID_PARAMS
-        ):
-            listing = await self._catalog.relist(mount, kind, call, anew=True)
-            if listing is not None and own not in listing.entries:
-                raise unknown(kind, call.target)
-        raise results.cleaned(error)
-
-    async def _unlisted(self, mount: Mount, uri: str, call: Call) -> bool:
-        listed = await self._catalog.relist(mount, methods.RESOURCES, call, anew=True)
-        if listed is None or uri in listed.entries:
-            return False
-        templates = await self._catalog.definitions(mount, methods.TEMPLATES, call)
-        return templates is not None and not any(names.matches(t, uri) for t in templates.entries)
-
-    async def complete(self, view: View, call: Call) -> Result:
+    async def complete(self, view: View, call: Call, trail: Trail) -> Result:
         reference = wire.fields(call.params.get("ref")) or {}
         sort = wire.text(reference.get("type")) or ""
         if sort not in _REFERENCES:
@@ -141,53 +131,49 @@ class Dispatcher:
         for key in ("name", "value"):
             required_text(argument, key, "The argument")
         kind, field = _REFERENCES[sort]
-        name = call.target = required_text(reference, field, "The ref")
-        mount, own = await view.route(kind, name, call)
-        if mount.lock and not kind.by_uri:
+        name = trail.target = required_text(reference, field, "The ref")
+        began = clock.now()
+        try:
+            mount, own = await view.route(kind, name, call)
+            trail.upstream = mount.name
+            params = _with_last(call.params, "ref", {"type": sort, field: own})
+            target = Target(view, mount, kind, name, own)
+            return await self._complete(target, replace(call, params=params))
+        finally:
+            trail.waited_since(began)
+
+    async def _complete(self, target: Target, call: Call) -> Result:
+        _, mount, kind, name, own = target
+        if mount.names.lock and not kind.by_uri:
             listing = await self._catalog.definitions(mount, kind, call)
             if listing is None or own not in listing.entries:
                 raise unknown(kind, name)
-        del call.params["ref"]
-        call.params["ref"] = {"type": sort, field: own}
-        nothing: Result = {"completion": {"values": []}}
         try:
-            result = await mount.upstream.call(call)
+            result = await mount.call(call)
         except McpError as error:
             if error.code == errors.METHOD_NOT_FOUND:
-                return nothing
+                return {"completion": {"values": []}}
             if kind.by_uri and not isinstance(error, Fault):
                 raise results.cleaned(error) from None
-            await self._explain(view, mount, kind, own, call, error)
+            raise await explained(self._catalog, target, call, error) from None
         assert not isinstance(result, InputRequired)
         completion = wire.without_nulls(wire.fields(result.get("completion")) or {})
         return {**result, "completion": {"values": [], **completion}}
 
 
-def _problem(kind: Kind, listing: Listing | None, own: str, call: Call) -> McpError | None:
-    """What speaks against a call, by this list. Notes on the call what its definition implies."""
-    definition = listing.entries.get(own) if listing else None
-    raw = call.params.get("arguments")
-    if raw is not None and raw == wire.NULL:
-        raw = None
-        del call.params["arguments"]
-    if kind is TOOLS:
-        if raw is not None and memoryview(raw)[0] != ord("{"):
-            return errors.invalid_params("The arguments must be an object")
-        if definition is None:
-            return None
-        call.wraps_output = definition.wraps_output
-        if not definition.mirrors:
-            call.param_headers = None
-            return None
-        call.param_headers = headers.build(definition.mirrors, raw)
-        return headers.check(definition.mirrors, raw, call.headers) if call.mirrored else None
-    arguments = {} if raw is None else wire.fields(raw)
-    if arguments is None:
-        return errors.invalid_params("The arguments must be an object")
-    for name, value in arguments.items():
-        if memoryview(value)[0] != _QUOTE:
-            return errors.invalid_params(f"The argument {errors.quoted(name)} must be a string")
-    if definition and (missing := [n for n in definition.required if n not in arguments]):
-        named = ", ".join(map(errors.quoted, missing))
-        return errors.invalid_params(f"Missing required argument: {named}")
-    return None
+def _with_last(params: wire.Fields, key: str, value: object) -> wire.Fields:
+    """The checked value goes last: a decoder that ignores case lets the last spelling win."""
+    params = params.copy()
+    del params[key]
+    params[key] = value
+    return params
+
+
+def _addressed(call: Call, kind: Kind, own: str, definition: Definition | None) -> Call:
+    """The call as its backend gets it."""
+    params = _with_last(call.params, kind.name_field, own)
+    if "arguments" in params and params["arguments"] == wire.NULL:
+        del params["arguments"]
+    mirrors = definition and definition.mirrors
+    built = headers.build(mirrors, params.get("arguments")) if mirrors else None
+    return replace(call, params=params, param_headers=built)

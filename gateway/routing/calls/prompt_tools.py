@@ -1,49 +1,45 @@
 """Prompts as two tools, for clients that have no prompt support."""
 
-from collections.abc import Awaitable, Callable
-
-import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
+from gateway.routing.catalog.own_tools import Handle, OwnTool
+from gateway.telemetry.trail import Trail
 
-Handle = Callable[[Call], Awaitable[Reply]]
-
-TOOLS: dict[str, Fields] = {
-    "list_prompts": {
-        "name": "list_prompts",
-        "description": "List the prompts that are available, with their arguments.",
-        "inputSchema": {
-            "type": "object",
-            "properties": {
-                "search": {
-                    "type": "string",
-                    "description": "Words that a prompt's name, title or description must hold.",
-                }
+_LIST: Fields = {
+    "name": "list_prompts",
+    "description": "List the prompts that are available, with their arguments.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "search": {
+                "type": "string",
+                "description": "Words that a prompt's name, title or description must hold.",
+            }
+        },
+    },
+    "annotations": {"readOnlyHint": True},
+}
+_GET: Fields = {
+    "name": "get_prompt",
+    "description": "Get the messages of a prompt that list_prompts names.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "description": "The prompt's name."},
+            "arguments": {
+                "type": "object",
+                "description": "The prompt's arguments, each as text.",
+                "additionalProperties": {"type": "string"},
             },
         },
-        "annotations": {"readOnlyHint": True},
+        "required": ["name"],
     },
-    "get_prompt": {
-        "name": "get_prompt",
-        "description": "Get the messages of a prompt that list_prompts names.",
-        "inputSchema": {
-            "type": "object",
-            "properties": {
-                "name": {"type": "string", "description": "The prompt's name."},
-                "arguments": {
-                    "type": "object",
-                    "description": "The prompt's arguments, each as text.",
-                    "additionalProperties": {"type": "string"},
-                },
-            },
-            "required": ["name"],
-        },
-        "annotations": {"readOnlyHint": True},
-    },
+    "annotations": {"readOnlyHint": True},
 }
 
 
@@ -51,29 +47,24 @@ def _text(text: str) -> Fields:
     return {"type": "text", "text": text}
 
 
-async def run(name: str, call: Call, handle: Handle) -> Reply:
-    call.target = name
+async def _list(call: Call, trail: Trail, handle: Handle) -> Reply:
     arguments = wire.fields(call.params.get("arguments")) or {}
-    if name == "list_prompts":
-        inner = call.derive(methods.PROMPTS.list_method, {})
-    else:
-        params = {key: arguments[key] for key in ("name", "arguments") if key in arguments}
-        inner = msgspec.structs.replace(call, method=methods.GET, params=params)
+    reply = await handle(call.derive(methods.PROMPTS.list_method, {}), trail)
+    assert not isinstance(reply, InputRequired)
+    return _matching(reply["prompts"].raw, wire.text(arguments.get("search")) or "")
+
+
+async def _get(call: Call, trail: Trail, handle: Handle) -> Reply:
+    arguments = wire.fields(call.params.get("arguments")) or {}
+    params = {key: arguments[key] for key in ("name", "arguments") if key in arguments}
     try:
-        reply = await handle(inner)
+        reply = await handle(replace(call, method=methods.GET, params=params), trail)
     except McpError as error:
         if error.code != errors.INVALID_PARAMS:
             raise
         # A model reads a tool's error, and can then correct its call.
         return {"content": [_text(error.message)], "isError": True}
-    finally:
-        call.upstream, call.waited = inner.upstream, inner.waited
-    if isinstance(reply, InputRequired):
-        return reply
-    if name == "list_prompts":
-        return _matching(reply["prompts"].raw, wire.text(arguments.get("search")) or "")
-    call.target = inner.target
-    return _as_content(reply)
+    return reply if isinstance(reply, InputRequired) else _as_content(reply)
 
 
 def _matching(listed: Raw, search: str) -> Result:
@@ -98,3 +89,6 @@ def _as_content(result: Result) -> Result:
         if "content" in message:
             blocks.append(message["content"])
     return {"content": blocks}
+
+
+TOOLS = {_LIST["name"]: OwnTool(_LIST, _list), _GET["name"]: OwnTool(_GET, _get)}

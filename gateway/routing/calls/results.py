@@ -5,11 +5,11 @@ from msgspec import Raw
 from gateway.protocol import content, errors, methods, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.errors import McpError
-from gateway.protocol.faults import Cause
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
+from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
-from gateway.routing.naming.view import View
+from gateway.telemetry.metrics import Counter
 from gateway.telemetry.redact import redact
 
 _ABOUT_THE_HOP = (0, errors.METHOD_NOT_FOUND, errors.HEADER_MISMATCH, errors.UNSUPPORTED_VERSION)
@@ -18,17 +18,16 @@ _ARRAY = ord("[")
 _MAY_NEED_WORK = frozenset({"uri", "resource", "annotations"})
 
 
-def checked(mount: Mount, kind: Kind, reply: Reply) -> Reply:
+def checked(mount: Mount, kind: Kind, reply: Reply, empty_prompts: Counter) -> Reply:
     if isinstance(reply, InputRequired):
         return reply
     listed = reply.get(kind.content_key)
     if listed is None and kind is methods.TOOLS:
         reply[kind.content_key] = _NONE
     elif listed is None or memoryview(listed)[0] != _ARRAY:
-        reason = f"sent a result without an array of {kind.content_key}"
-        raise mount.upstream.site.fault(Cause.UNUSABLE, reason)
+        raise mount.unusable(f"sent a result without an array of {kind.content_key}")
     elif kind is methods.PROMPTS and len(listed) < 100 and not wire.items(listed):
-        mount.upstream.site.around.metrics.empty_prompts[mount.name,] += 1
+        empty_prompts[mount.name,] += 1
     return reply
 
 
@@ -51,19 +50,6 @@ def _present(view: View, mount: Mount, block: Fields, call: Call) -> None:
         if key in block and (inner := wire.fields(block[key])) is not None:
             _present(view, mount, inner, call)
             block[key] = inner
-
-
-def with_app_links(tool: bytes, mount: Mount) -> bytes:
-    """The MCP Apps extension names a tool's page by a URI in `_meta`."""
-    entry = wire.fields(Raw(tool)) if b"resourceUri" in tool else None
-    meta = wire.fields(entry.get("_meta")) if entry else None
-    if entry is None or meta is None:
-        return tool
-    ui = wire.fields(meta.get("ui"))
-    for holder, key in ((meta, "ui/resourceUri"), (ui or {}, "resourceUri")):
-        if (uri := wire.text(holder.get(key))) is not None:
-            holder[key] = mount.expose(methods.RESOURCES, uri)
-    return wire.encode({**entry, "_meta": {**meta, "ui": ui} if ui else meta})
 
 
 def cleaned(error: McpError) -> McpError:

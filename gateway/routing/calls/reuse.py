@@ -13,47 +13,51 @@ from gateway.protocol.call import Call, InputRequired, Reply, Result, as_result
 from gateway.protocol.methods import Kind
 from gateway.routing.calls import results
 from gateway.routing.mount import Mount
+from gateway.telemetry.metrics import Metrics
 
 
-async def send(cache: Cache, mount: Mount, kind: Kind, call: Call) -> Reply:
-    """The reply is the caller's own to change."""
-    upstream, shelf = mount.upstream, mount.shelves.get(call.method)
-    keep = not call.is_retry
-    if shelf and keep and (shelf.reusable or shelf.has_private or shelf.has_public):
-        return await _through_cache(cache, shelf, mount, kind, call)
-    generation = shelf.generation if shelf else 0
-    reply = results.checked(mount, kind, await upstream.call(call))
-    if shelf is None or isinstance(reply, InputRequired):
-        return reply
-    if "ttlMs" not in reply and kind is methods.PROMPTS:
-        return reply
-    entry = _entry(mount, kind, reply) if keep else Entry(reply, 0)
-    if entry.fresh_until:
-        cache.store(shelf, _item(call), upstream.private_scope(call), entry, generation)
-    return _hand_out(kind, entry)
+class Reuse:
+    """Sends a get, call or read, unless the cache holds its answer."""
 
+    def __init__(self, cache: Cache, metrics: Metrics) -> None:
+        self._cache = cache
+        self._empty = metrics.empty_prompts
 
-async def _through_cache(cache: Cache, shelf: Shelf, mount: Mount, kind: Kind, call: Call) -> Reply:
-    """For an upstream that has given a reusable answer, or has not yet given any."""
-    upstream = mount.upstream
+    async def send(self, mount: Mount, kind: Kind, call: Call) -> Reply:
+        """The reply is the caller's own to change."""
+        shelf, keep = mount.shelves.get(call.method), call.retry is None
+        if shelf and keep and (shelf.reusable or shelf.has_private or shelf.has_public):
+            return await self._through_cache(shelf, mount, kind, call)
+        generation = shelf.generation if shelf else 0
+        reply = results.checked(mount, kind, await mount.call(call), self._empty)
+        if shelf is None or isinstance(reply, InputRequired):
+            return reply
+        if "ttlMs" not in reply and kind is methods.PROMPTS:
+            return reply
+        entry = _entry(mount, kind, reply) if keep else Entry(reply, 0)
+        if entry.fresh_until:
+            self._cache.store(shelf, _item(call), mount.backend.scope(call), entry, generation)
+        return _hand_out(kind, entry)
 
-    async def load() -> Entry:
-        reply = results.checked(mount, kind, await upstream.call(call))
-        return Entry(reply, 0) if isinstance(reply, InputRequired) else _entry(mount, kind, reply)
+    async def _through_cache(self, shelf: Shelf, mount: Mount, kind: Kind, call: Call) -> Reply:
+        """For a backend that has given a reusable answer, or has not yet given any."""
 
-    call.upstream = mount.name
-    if upstream.pool.dialer.revision is None:
-        await upstream.locate(call)
-    item, scope = _item(call), upstream.private_scope(call)
-    found = cache.fresh(shelf, item, scope)
-    if found is None:
-        fetch: Callable[[], Awaitable[Entry]] = load
-        if mount.shared and upstream.stateless:
-            fetch = partial(mount.shared[call.method].through, item, load, _pack, _unpack)
-        began, waited = clock.now(), call.waited
-        found = await cache.fetch(shelf, item, scope, fetch)
-        call.waited = waited + clock.now() - began
-    return found.value if isinstance(found.value, InputRequired) else _hand_out(kind, found)
+        async def load() -> Entry:
+            reply = results.checked(mount, kind, await mount.call(call), self._empty)
+            if isinstance(reply, InputRequired):
+                return Entry(reply, 0)
+            return _entry(mount, kind, reply)
+
+        if not mount.backend.located(call):
+            await mount.backend.locate(call)
+        item, scope = _item(call), mount.backend.scope(call)
+        found = self._cache.fresh(shelf, item, scope)
+        if found is None:
+            fetch: Callable[[], Awaitable[Entry]] = load
+            if shared := mount.shared(call.method):
+                fetch = partial(shared.through, item, load, _pack, _unpack)
+            found = await self._cache.fetch(shelf, item, scope, fetch)
+        return found.value if isinstance(found.value, InputRequired) else _hand_out(kind, found)
 
 
 def _item(call: Call) -> str:

@@ -1,1 +1,1 @@
-"""What each backend lists, and the merged list."""
+"""What each backend lists, who owns a name, and the merged list."""

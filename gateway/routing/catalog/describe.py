@@ -6,67 +6,44 @@ from gateway import clock
 from gateway.protocol import capabilities
 from gateway.protocol.call import Call, Result
 from gateway.protocol.wire import Fields
+from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
-from gateway.routing.naming.view import View
-from gateway.upstream import silence
-from gateway.upstream.upstream import Upstream
+from gateway.telemetry.trail import Trail
 
 _INSTRUCTIONS = 2000
 """Clients cut instructions at about this many characters."""
-_PERSONAL_WAIT = 1.0
 
 
-async def describe(view: View, call: Call) -> Result:
+async def describe(view: View, call: Call, trail: Trail) -> Result:
     began = clock.now()
     try:
-        return await (_own(view.mounts[0], call) if view.own else _merged(view, call))
+        if view.own:
+            trail.upstream = view.mounts[0].name
+            return await _own(view.mounts[0], call)
+        return await _merged(view, call)
     finally:
-        call.waited += clock.now() - began
+        trail.waited_since(began)
 
 
 async def _own(mount: Mount, call: Call) -> Result:
-    upstream = mount.upstream
-    call.upstream = mount.name
-    offer = upstream.offer(call) or (await upstream.connect(call)).offer
+    while (offer := mount.backend.offer(call)) is None:
+        await mount.backend.await_offer(call, briefly=False)
     return _result(offer.capabilities, offer.instructions)
 
 
 async def _merged(view: View, call: Call) -> Result:
     """All that can be routed is declared, so an upstream that comes late is usable."""
-    mounts = [mount for mount in view.mounts if mount.visible_to(call.caller)]
-    await _await_offers(mounts, call)
+    mounts = view.visible_to(call.caller)
+    if unknown := [mount for mount in mounts if mount.backend.offer(call) is None]:
+        await asyncio.wait([m.tasks.spawn(m.backend.await_offer(call, True)) for m in unknown])
     declared, texts = dict(capabilities.ROUTED), {}
     for mount in mounts:
-        if offer := mount.upstream.offer(call):
+        if offer := mount.backend.offer(call):
             for group in offer.capabilities.keys() - capabilities.ROUTED.keys():
                 declared[group] = offer.capabilities[group] | declared.get(group, {})
             if offer.instructions.strip():
-                texts[f"## {mount.label}\n"] = offer.instructions.strip()
+                texts[f"## {mount.names.label}\n"] = offer.instructions.strip()
     return _result(declared, _shared_out(texts))
-
-
-async def _await_offers(mounts: list[Mount], call: Call) -> None:
-    """An upstream that is starting gets a list's time, counted from its launch."""
-    opening, until, starting = [], 0.0, []
-    for mount in mounts:
-        upstream = mount.upstream
-        upstream.pool.wish(call)
-        if upstream.offer(call) is None and not upstream.health.fault:
-            opening.append(mount.tasks.spawn(upstream.connect(call)))
-            if upstream.site.state == "starting":
-                starting.append(upstream)
-                until = max(until, upstream.pool.launched_at + _list_wait(upstream))
-            else:
-                until = max(until, clock.now() + _PERSONAL_WAIT)
-    if until > clock.now() and (await asyncio.wait(opening, timeout=until - clock.now()))[1]:
-        for upstream in starting:
-            # It has had its time, so the client's first list need not wait again.
-            if upstream.site.state == "starting" and upstream.site.server.url:
-                silence.missed_deadline(upstream, call, _list_wait(upstream))
-
-
-def _list_wait(upstream: Upstream) -> float:
-    return upstream.site.around.config.timeouts.list_wait
 
 
 def _shared_out(texts: dict[str, str]) -> str:

@@ -1,113 +1,125 @@
-"""Who listens for changes, and what an upstream's notice makes stale."""
+"""Who listens for changes, and what a backend's notice makes stale."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 from gateway.protocol import methods
 from gateway.protocol.call import Call
+from gateway.protocol.caller import Caller
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import Kind
-from gateway.routing.catalog.listing import EMPTY
-from gateway.routing.catalog.lists import Catalog
+from gateway.routing.backend import Change
+from gateway.routing.catalog.lists import Catalog, scope_of
 from gateway.routing.changes.listener import Listener
-from gateway.routing.changes.rounds import Rounds
+from gateway.routing.changes.rounds import Known, Rounds
 from gateway.routing.mount import Mount
-from gateway.upstream.site import Key
+from gateway.routing.naming.listing import EMPTY, Listing
 
 _ATTEND_WAIT = 1.0
 _CACHED_USES = {methods.PROMPTS: methods.GET, methods.RESOURCES: methods.READ}
 
 
 class Notices:
+    """The `Audience` of all backends. It owns the set of listeners."""
+
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self.mounts: Mapping[str, Mount] = {}
+        self._cache = catalog.cache
+        self._mounts: Mapping[str, Mount] = {}
         self.listeners: set[Listener] = set()
         self._rounds = Rounds(catalog, self.listeners)
+        self._missed: dict[Mount, Known] = {}
+        """What clients were given in place of the lists that failed."""
 
     def configure(self, mounts: Mapping[str, Mount]) -> None:
-        self.mounts = mounts
+        self._mounts = mounts
+        self._missed = {m: known for m, known in self._missed.items() if mounts.get(m.name) is m}
         self._rounds.keep_only(mounts)
 
     def add(self, listener: Listener) -> None:
         self.listeners.add(listener)
-        self._rounds.joined += 1
+        self._rounds.someone_joined()
+
+    def remove(self, listener: Listener) -> None:
+        self.listeners.discard(listener)
+
+    def close(self) -> None:
+        self.listeners.clear()
 
     async def attend(self, listener: Listener) -> None:
-        """Open the connections on which this client's notices will arrive."""
-        call, opening = listener.call, []
-        for mount in self.mounts.values():
-            upstream = mount.upstream
-            key = upstream.pool.list_key(call)
-            if key in upstream.pool.connections or upstream.pool.holders.get(key):
-                continue
-            if upstream.health.fault:
-                continue
-            offer = upstream.offer(call)
-            silent = offer and not any(
-                offer.has(k.capability, "listChanged") for k in methods.KINDS
-            )
-            if not silent and listener.sees(mount):
-                opening.append(mount.tasks.spawn(upstream.connect(call)))
-        if opening:
-            await asyncio.wait(opening, timeout=_ATTEND_WAIT)
+        """Wait a moment for the backends to get ready to hear this client's notices."""
+        seen = (mount for mount in self._mounts.values() if listener.sees(mount))
+        if work := [task for mount in seen if (task := mount.backend.attend(listener.call))]:
+            await asyncio.wait(work, timeout=_ATTEND_WAIT)
 
-    def tell_those(self, calls: set[Call]) -> None:
-        """A reload has changed what these clients may use."""
-        for listener in [listener for listener in self.listeners if listener.call in calls]:
-            listener.tell_everything_changed()
+    def renew(self, callers: Mapping[Any, Caller]) -> None:
+        """After a reload: who the caller of each open stream now is."""
+        for listener in [listener for listener in self.listeners if listener.stream in callers]:
+            listener.renew_caller(callers[listener.stream])
 
     def tell_all(self, mounts: Iterable[Mount]) -> None:
-        """These upstreams have come, gone or been changed by a reload."""
+        """These backends have come, gone or been changed by a reload."""
         mounts = list(mounts)
         for listener in list(self.listeners):
             if any(listener.sees(mount) for mount in mounts):
                 listener.tell_everything_changed()
 
-    def listened(self, upstream: str) -> set[Key]:
-        mount = self.mounts.get(upstream)
-        if mount is None:
-            return set()
-        list_key = mount.upstream.pool.list_key
-        return {list_key(each.call) for each in self.listeners if each.sees(mount)}
-
-    def updated(self, upstream: str) -> None:
-        if mount := self.mounts.get(upstream):
-            self._invalidate(mount, methods.READ)
+    def missed(
+        self, mount: Mount, kind: Kind, call: Call, error: McpError, stale: Listing | None
+    ) -> None:
+        """Many clients list only once, so one that got no current list is told later."""
+        if self._mounts.get(mount.name) is not mount:
+            return
+        known = self._missed.setdefault(mount, {})
+        known[kind] = known.get(kind, stale) if stale else EMPTY
+        # A backend that is down or slow says by itself when it is back.
+        hopeless = isinstance(error, Fault) and error.cause in (Cause.DENIED, Cause.TIMEOUT)
+        if not (stale or hopeless or mount.backend.fault):
+            self.left_out(mount.name, kind, scope_of(mount, call))
 
     def _invalidate(self, mount: Mount, method: str) -> None:
-        self._catalog.cache.invalidate(mount.shelves[method])
-        if mount.shared and mount.upstream.stateless:
-            mount.shared[method].invalidate()
+        self._cache.invalidate(mount.shelves[method])
+        if shared := mount.shared(method):
+            shared.invalidate()
 
-    def recovered(self, upstream: str) -> None:
-        if mount := self.mounts.get(upstream):
-            missed, mount.missed = mount.missed, {}
-            mount.slow.clear()
+    # The rest is the backends' `Audience`.
+
+    def listening(self, backend: str) -> Iterable[Call]:
+        mount = self._mounts.get(backend)
+        return [each.call for each in self.listeners if mount and each.sees(mount)]
+
+    def updated(self, backend: str) -> None:
+        if mount := self._mounts.get(backend):
+            self._invalidate(mount, methods.READ)
+
+    def recovered(self, backend: str) -> None:
+        if mount := self._mounts.get(backend):
+            missed = self._missed.pop(mount, {})
             for notice in methods.NOTICES:
-                self._rounds.schedule(mount, notice, None, False, missed).hurry.set()
+                self._rounds.schedule(mount, notice, None, False, missed, hurry=True)
 
-    def changed(self, upstream: str, kinds: Iterable[Kind], key: Key | None, sure: bool) -> None:
-        mount = self.mounts.get(upstream)
+    def changed(self, backend: str, change: Change) -> None:
+        mount = self._mounts.get(backend)
         if mount is None:
             return
-        mount.changes += sure
-        for kind in (kinds := list(kinds)):
-            if key is None or mount.upstream.stateless:
-                self._invalidate(mount, kind.list_method)
+        kinds, sure, scope, only_scope = change
+        for kind in kinds:
+            if only_scope:
+                self._cache.invalidate_one(mount.shelves[kind.list_method], None, scope)
             else:
-                self._catalog.cache.invalidate_one(mount.shelves[kind.list_method], None, key)
+                self._invalidate(mount, kind.list_method)
             if kind in _CACHED_USES:
                 self._invalidate(mount, _CACHED_USES[kind])
-        if (
-            sure
-            and mount.upstream.stateless
-            and any(mount.shelves[k.list_method].public for k in kinds)
-        ):
-            # The first channel's notice replaces a public list for the users of all channels.
-            key = None
+        if sure:
+            mount.noticed()
+            if not only_scope and any(mount.shelves[k.list_method].public for k in kinds):
+                # The first notice replaces a public list for all who share it.
+                scope = None
         for notice in {kind.notice for kind in kinds}:
-            self._rounds.schedule(mount, notice, key, sure, {})
+            self._rounds.schedule(mount, notice, scope, sure, {})
 
-    def left_out(self, upstream: str, kind: Kind, key: Key) -> None:
-        if mount := self.mounts.get(upstream):
-            self._rounds.schedule(mount, kind.notice, key, False, {kind: EMPTY})
+    def left_out(self, backend: str, kind: Kind, scope: Hashable) -> None:
+        mount = self._mounts.get(backend)
+        if mount and kind in self._missed.get(mount, ()):
+            self._rounds.schedule(mount, kind.notice, scope, False, {kind: EMPTY})

@@ -10,12 +10,11 @@ from gateway.protocol.call import Call
 from gateway.protocol.caller import Rules
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
-from gateway.routing.catalog.listing import EMPTY, Listing
-from gateway.routing.catalog.lists import Catalog, Outcome
+from gateway.routing.catalog.lists import Catalog, scope_of
 from gateway.routing.changes.listener import Listener
 from gateway.routing.mount import Mount
+from gateway.routing.naming.listing import EMPTY, Listing
 from gateway.tasks import wait_at_most
-from gateway.upstream.site import Key
 
 Known = dict[Kind, Listing]
 """The lists that a client was last told about."""
@@ -31,90 +30,112 @@ class _Round:
     """The state of one upstream's notices of one sort."""
 
     pending: dict[Listener, Known] = field(default_factory=dict)
-    covered: set[tuple[Key | None, bool, int]] = field(default_factory=set)
+    covered: set[tuple[Hashable, bool, int]] = field(default_factory=set)
     """The changes for which `pending` is complete, so that a flood of notices costs little."""
     awaited: set[asyncio.Event] = field(default_factory=set)
-    """The ends of the first lists that a notice has overtaken."""
+    """Each is set when a first fetch that was in flight during a notice finishes."""
     pause: float = 0.0
     listed_at: float = 0.0
     hurry: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
+
+    def pace(self, hurry: bool) -> None:
+        """A notice that no list of ours can have set off need not wait for the pause."""
+        quiet_for = clock.now() - self.listed_at
+        if hurry or quiet_for > _ECHO:
+            self.hurry.set()
+        if quiet_for > _LONGEST_PAUSE and not self.pending:
+            self.pause = 0
 
 
 def _visible(mount: Mount, listing: Listing, rules: Rules | None) -> dict[str, bytes]:
     return {
         name: definition.body
         for name, definition in listing.entries.items()
-        if rules is None or rules.permits(mount.label, name)
+        if rules is None or rules.permits(mount.names.label, name)
     }
 
 
 class Rounds:
+    """Lists again after notices, at a pace that no server can turn into a loop."""
+
     def __init__(self, catalog: Catalog, listeners: set[Listener]) -> None:
         self._catalog = catalog
         self._listeners = listeners
-        self.joined = 0
+        self._joined = 0
         """How many listeners have ever been added."""
         self._rounds: dict[tuple[Mount, str], _Round] = {}
 
     def keep_only(self, mounts: Mapping[str, Mount]) -> None:
         self._rounds = {k: r for k, r in self._rounds.items() if mounts.get(k[0].name) is k[0]}
 
-    def schedule(
-        self, mount: Mount, notice: str, key: Key | None, sure: bool, missed: Known
-    ) -> _Round:
-        """Note now what each listener knows, since any client's list may replace it."""
-        round = self._rounds.setdefault((mount, notice), _Round())
-        quiet_for = clock.now() - round.listed_at
-        if quiet_for > _ECHO:
-            round.hurry.set()
-        if quiet_for > _LONGEST_PAUSE and not round.pending:
-            round.pause = 0
-        if (key, sure, self.joined) in round.covered and not missed:
-            return round
-        upstream, kinds = mount.upstream, methods.NOTICES[notice]
-        by_scope: dict[Hashable, Known] = {}
-        deferred: set[Hashable] = set()
-        for listener in self._listeners:
-            call = listener.call
-            if notice not in listener.notices or not listener.sees(mount):
-                continue
-            if key is not None and key not in upstream.pool.keys_of(call):
-                continue
-            scope = upstream.list_scope(call)
-            if scope not in by_scope:
-                lists = {k: missed.get(k) or self._told(mount, k, call, key) for k in kinds}
-                known = {kind: listing for kind, listing in lists.items() if listing}
-                if sure and not known and self._defer(mount, notice, key, scope, round):
-                    deferred.add(scope)
-                by_scope[scope] = known or (dict.fromkeys(kinds, EMPTY) if sure else {})
-            if scope in deferred:
-                continue
-            if missed or not round.pending.get(listener):
-                round.pending[listener] = by_scope[scope]
-        if round.pending:
-            if not deferred:
-                round.covered.add((key, sure, self.joined))
-            if round.task is None or round.task.done():
-                round.task = mount.tasks.spawn(self._relist(mount, notice, round))
-        return round
+    def someone_joined(self) -> None:
+        self._joined += 1
 
-    def _told(self, mount: Mount, kind: Kind, call: Call, key: Key | None) -> Listing | None:
-        """The list that a client has. That of its own session counts even if that just ended."""
+    def schedule(
+        self,
+        mount: Mount,
+        notice: str,
+        changed: Hashable,
+        sure: bool,
+        missed: Known,
+        hurry: bool = False,
+    ) -> None:
+        """Note now what each listener knows, since any client's list may replace it.
+
+        `changed` is the scope that is concerned, or None for all.
+        """
+        round = self._rounds.setdefault((mount, notice), _Round())
+        round.pace(hurry)
+        case = changed, sure, self._joined
+        if case in round.covered and not missed:
+            return
+        complete, kinds = True, methods.NOTICES[notice]
+        for scope, group in self._concerned(mount, notice, changed).items():
+            call = group[0].call
+            lists = {k: missed.get(k) or self._told(mount, k, call, changed) for k in kinds}
+            known = {kind: listing for kind, listing in lists.items() if listing}
+            if sure and not known:
+                if self._defer(mount, notice, changed, scope, round):
+                    complete = False
+                    continue
+                known = dict.fromkeys(kinds, EMPTY)
+            round.pending |= {
+                each: known for each in group if missed or not round.pending.get(each)
+            }
+        if round.pending and complete:
+            round.covered.add(case)
+        if round.pending and (round.task is None or round.task.done()):
+            round.task = mount.tasks.spawn(self._relist(mount, notice, round))
+
+    def _concerned(
+        self, mount: Mount, notice: str, changed: Hashable
+    ) -> dict[Hashable, list[Listener]]:
+        """The listeners that a change concerns, by the scope of their lists."""
+        groups: dict[Hashable, list[Listener]] = {}
+        for listener in self._listeners:
+            if notice in listener.notices and listener.sees(mount):
+                scopes = mount.backend.list_scopes(listener.call)
+                if changed is None or changed in scopes:
+                    groups.setdefault(scopes[0], []).append(listener)
+        return groups
+
+    def _told(self, mount: Mount, kind: Kind, call: Call, changed: Hashable) -> Listing | None:
+        """The list that a client has. That of the changed scope counts even if that just ended."""
         catalog, shelf = self._catalog, mount.shelves[kind.list_method]
-        entry = catalog.cache.last(shelf, None, key) if key and key.caller else None
+        entry = None if changed is None else catalog.cache.last(shelf, None, changed)
         entry = entry or catalog.last(mount, kind, call)
         return entry.overtaken or entry.value if entry else None
 
     def _defer(
-        self, mount: Mount, notice: str, key: Key | None, scope: Hashable, round: _Round
+        self, mount: Mount, notice: str, changed: Hashable, scope: Hashable, round: _Round
     ) -> bool:
         """A first list that is on its way is what its client will know, so compare with that."""
 
         async def resume(ended: asyncio.Event) -> None:
             await ended.wait()
             round.awaited.discard(ended)
-            self.schedule(mount, notice, key, True, {})
+            self.schedule(mount, notice, changed, True, {})
 
         for kind in methods.NOTICES[notice]:
             if ended := self._catalog.cache.ending(mount.shelves[kind.list_method], None, scope):
@@ -132,7 +153,7 @@ class Rounds:
             groups: dict[Hashable, dict[Listener, Known]] = {}
             for listener, known in pending.items():
                 if listener in self._listeners:
-                    scope = mount.upstream.list_scope(listener.call)
+                    scope = scope_of(mount, listener.call)
                     groups.setdefault(scope, {})[listener] = known
             told, waiting = False, list(groups.values())
             while waiting:
@@ -148,23 +169,12 @@ class Rounds:
         self, mount: Mount, notice: str, round: _Round, group: dict[Listener, Known]
     ) -> bool:
         """List again for listeners that share a scope. True if any was told."""
-        call, upstream = next(iter(group)).call, mount.upstream
         kinds = {kind for known in group.values() for kind in known}
         try:
-            if not (kinds or upstream.pool.holders.get(upstream.pool.own_key(call))):
-                await upstream.connect(call)
-            current: Known = {}
-            for kind in kinds:
-                # With a list's deadline, since the other listeners wait for this round.
-                listed = call.derive(kind.list_method, {})
-                outcome: Outcome | None = self._catalog.settled(mount, kind, listed)
-                outcome = outcome or (await self._catalog.gather([mount], kind, listed))[mount]
-                if isinstance(outcome, McpError):
-                    raise outcome
-                current[kind] = outcome.value
+            current = await self._current(mount, kinds, next(iter(group)).call)
         except McpError:
-            # An upstream that is down is listed again when it is back.
-            if not upstream.health.fault:
+            # A backend that is down is listed again when it is back.
+            if not mount.backend.fault:
                 round.pending.update(group)
             return False
         verdicts: dict[Hashable, bool] = {}
@@ -182,3 +192,17 @@ class Rounds:
             if listener in round.pending and current:
                 round.pending[listener] = current
         return any(verdicts.values())
+
+    async def _current(self, mount: Mount, kinds: set[Kind], call: Call) -> Known:
+        if not kinds and (attending := mount.backend.attend(call)):
+            await asyncio.wait([attending])
+            if not attending.cancelled():
+                attending.result()
+        current, catalog = {}, self._catalog
+        for kind in kinds:
+            # With a list's deadline, since the other listeners wait for this round.
+            outcome = catalog.settled(mount, kind, call) or await catalog.current(mount, kind, call)
+            if isinstance(outcome, McpError):
+                raise outcome
+            current[kind] = outcome.value
+        return current

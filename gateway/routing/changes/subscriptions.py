@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 
+from gateway.config.settings import Settings
 from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, Endpoint
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault, UndeclaredError
 from gateway.protocol.wire import Fields
+from gateway.routing.backend import Watch
 from gateway.routing.calls import results
+from gateway.routing.catalog.view import View, unknown
 from gateway.routing.changes.listener import Listener
-from gateway.routing.naming.view import View, unknown
-from gateway.upstream.adapters.connection import Watch
 
 
 class Subscriptions:
-    def __init__(self, view_for: Callable[[Endpoint], View]) -> None:
+    """Owns every listener's `watches`."""
+
+    def __init__(self, view_for: Callable[[Endpoint], View], settings: Settings) -> None:
+        self._settings = settings
         self._view_for = view_for
         self.listeners: set[Listener] = set()
         """Those that have a subscription."""
@@ -24,31 +28,31 @@ class Subscriptions:
         call = call or listener.call
         view, renewing = self._view_for(call.endpoint), uri in listener.watches
         mount, own = await view.route(methods.RESOURCES, uri, call)
-        upstream, held = mount.upstream, listener.watches.get(uri)
+        backend, held = mount.backend, listener.watches.get(uri)
         # Finding the owner may take a list, which gives the client time to leave.
         if listener.gone or (renewing and not held):
             return
 
         def deliver(params: Fields) -> None:
             updated = params["uri"]
-            if mount.permits(listener.call.caller, methods.RESOURCES, updated):
+            if mount.names.permits(listener.call.caller, methods.RESOURCES, updated):
                 exposed = updated if uri == own else view.expose(mount, methods.RESOURCES, updated)
                 listener.send(
                     methods.UPDATED, {**params, "uri": uri if updated == own else exposed}
                 )
 
-        if held and held[0] is upstream and held[1].uri == own:
+        if held and held[0] is backend and held[1].uri == own:
             held[1].deliver = deliver
             return
         self.remove(listener, uri)
-        limit = upstream.site.around.config.limits.subscriptions
+        limit = self._settings.config.limits.subscriptions
         if len(listener.watches) >= limit:
             raise errors.too_many_subscriptions(limit)
         watch = Watch(own, call.derive(methods.SUBSCRIBE, {"uri": own}), deliver)
-        listener.watches[uri] = upstream, watch
+        listener.watches[uri] = backend, watch
         self.listeners.add(listener)
         try:
-            await upstream.watches.add(watch)
+            await backend.subscribe(watch)
         except BaseException as error:
             self.remove(listener, uri)
             if isinstance(error, UndeclaredError) and not view.own:
@@ -62,7 +66,7 @@ class Subscriptions:
 
     def remove(self, listener: Listener, uri: str) -> None:
         if held := listener.watches.pop(uri, None):
-            held[0].watches.remove(held[1])
+            held[0].unsubscribe(held[1])
         if not listener.watches:
             self.listeners.discard(listener)
 

@@ -1,1 +1,1 @@
-"""Prefixes, and which backend a name or URI belongs to."""
+"""The entries of a list, and the names under which clients see them."""

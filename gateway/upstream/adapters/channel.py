@@ -2,15 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from gateway import clock
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.tasks import backoff
-
-if TYPE_CHECKING:
-    from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.settings import UpstreamSettings
 
 Listen = Callable[[Callable[[], None]], Awaitable[None]]
 """Opens the stream, calls back once it is open, and ends when it breaks."""
@@ -22,9 +19,15 @@ _ABSENT = (200, 202, 204, 406, 415, 501)
 
 
 async def keep_open(
-    connection: "Connection", listen: Listen, switched: Callable[[bool], None]
+    settings: UpstreamSettings,
+    listen: Listen,
+    switched: Callable[[bool], None],
+    failed: Callable[[Fault], None],
 ) -> None:
-    """Ends only if the server refuses: such a channel is absent, not broken."""
+    """Ends only if the server refuses: such a channel is absent, not broken.
+
+    `failed` hears when the server has forgotten the connection, or cannot be reached.
+    """
     attempt, ever_open = 0, False
 
     def opened() -> None:
@@ -38,10 +41,8 @@ async def keep_open(
             await listen(opened)
         except Fault as fault:
             pause = fault.retry_after
-            if fault.cause is Cause.REFUSED and ever_open:
-                connection.lose(fault)
-            elif fault.cause is Cause.UNREACHABLE and connection.keeper:
-                connection.keeper.unreachable(fault)
+            if (fault.cause is Cause.REFUSED and ever_open) or fault.cause is Cause.UNREACHABLE:
+                failed(fault)
             absent = fault.cause is Cause.DENIED or fault.http_status in _ABSENT
             if fault.cause is Cause.REFUSED or (absent and not ever_open):
                 switched(False)
@@ -52,5 +53,5 @@ async def keep_open(
                 return
         switched(False)
         attempt = 0 if clock.now() - began > _STEADY else attempt + 1
-        longest = connection.site.around.config.timeouts.retry_max
+        longest = settings.timeouts.retry_max
         await asyncio.sleep(max(pause, backoff(attempt, longest)))

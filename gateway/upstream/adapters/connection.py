@@ -3,9 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Callable
 from typing import Protocol
 
 from gateway import clock
@@ -16,9 +14,11 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields, Message
+from gateway.routing.backend import Watch
 from gateway.tasks import Tasks
 from gateway.upstream.adapters.channel import Listen, keep_open
-from gateway.upstream.site import Key, Site
+from gateway.upstream.key import Key
+from gateway.upstream.limiter import Flight
 from gateway.upstream.transports.base import Transport
 
 log = logging.getLogger(__name__)
@@ -29,46 +29,29 @@ _AFTERLIFE = 10
 """How long a cancelled call may still be the source of a message."""
 
 
-@dataclass(eq=False, slots=True)
-class Watch:
-    """One client's subscription to one resource."""
-
-    uri: str
-    call: Call
-    deliver: Callable[[Fields], None]
-    end: Callable[[], object] | None = None
-    """Set while some connection or replica holds the subscription."""
-
-    def may_have_missed(self) -> None:
-        """Nobody was listening for a while, so the client should read the resource again."""
-        self.deliver({"uri": self.uri})
-
-
 class Keeper(Protocol):
-    def changed(self, connection: "Connection", kinds: Iterable[Kind], sure: bool) -> None: ...
+    """The pool that a connection is in, which hears what happens outside any call."""
+
+    def changed(self, connection: "Connection", kinds: tuple[Kind, ...], sure: bool) -> None: ...
+
+    def updated(self) -> None: ...
 
     def lost(self, connection: "Connection", fault: Fault) -> None: ...
 
     def unreachable(self, fault: Fault) -> None: ...
 
 
-def _advances(call: Call, id: int, progress: object) -> bool:
-    """A request that is sent again counts from its start, but a client's progress must increase."""
-    if isinstance(progress, int | Decimal):
-        if call.progress and call.progress[0] != id and progress <= call.progress[1]:
-            return False
-        call.progress = id, progress
-    return True
-
-
 class Connection(ABC):
+    """Takes calls in the stateless form, and sends them in its server's era."""
+
     stateless: bool
     offer: Offer
     for_all: bool
     """Whether it can hold nobody's state, or was configured to serve all callers."""
 
-    def __init__(self, site: Site, transport: Transport) -> None:
-        self.site = site
+    def __init__(self, chores: Tasks, transport: Transport) -> None:
+        self._chores = chores
+        self.settings = transport.settings
         self.transport = transport
         self.key = Key()
         self.keeper: Keeper | None = None
@@ -77,7 +60,7 @@ class Connection(ABC):
         """The last is when it was last seen to have a subscription or an owner's stream."""
         self.used = False
         self.watches: dict[str, set[Watch]] = {}
-        self.waiting: dict[int, Call] = {}
+        self.waiting: dict[int, Flight] = {}
         self._cancelled: dict[tuple[str, str], float] = {}
         self._bare_meta = wire.NULL
         self._quiet: asyncio.Event | None = None
@@ -90,7 +73,7 @@ class Connection(ABC):
         self.transport.on_lost = self.lose
 
     @abstractmethod
-    async def call(self, call: Call) -> Reply: ...
+    async def call(self, flight: Flight) -> Reply: ...
 
     @abstractmethod
     async def check(self) -> None:
@@ -132,6 +115,16 @@ class Connection(ABC):
             self._quiet = self._quiet or asyncio.Event()
             await self._quiet.wait()
 
+    async def watch(self, watch: Watch) -> None:
+        self.watches.setdefault(watch.uri, set()).add(watch)
+        try:
+            await self.subscribe(watch.uri)
+        except BaseException as error:
+            self.unwatch(watch)
+            if isinstance(error, Fault) and error.cause is Cause.REFUSED:
+                self.lose(error)
+            raise
+
     def unwatch(self, watch: Watch) -> None:
         watches = self.watches.get(watch.uri, set())
         watches.discard(watch)
@@ -149,7 +142,7 @@ class Connection(ABC):
             meta.update(call.meta)
         if call.trace:
             meta.update(call.trace)
-        if call.progress_token is not None:
+        if call.progress:
             meta["progressToken"] = id
         return meta
 
@@ -158,7 +151,7 @@ class Connection(ABC):
             raise wire.error_of(message.error)
         result: Result | None = message.result
         if result is None:
-            raise self.site.fault(Cause.UNUSABLE, "answered with neither a result nor an error")
+            raise self.settings.fault(Cause.UNUSABLE, "answered with neither a result nor an error")
         if wire.NULL in result.values():
             # A tool's structured result may be null, but no other field may.
             kept = self.stateless and "structuredContent" in result
@@ -187,13 +180,13 @@ class Connection(ABC):
             try:
                 await asyncio.wait_for(self.transport.send(body), self._patience)
             except TimeoutError:
-                log.debug("A notification timed out", extra=self.site.log_extra)
+                log.debug("A notification timed out", extra=self.settings.log_extra)
 
-        self.site.chores.spawn(send())
+        self._chores.spawn(send())
 
     @property
     def _patience(self) -> float:
-        return self.site.around.config.timeouts.connect
+        return self.settings.timeouts.connect
 
     def _senders(self) -> set[tuple[str, str]]:
         """The callers and sessions whose calls a message without an id could belong to."""
@@ -202,19 +195,17 @@ class Connection(ABC):
         return recent | {(call.caller.name, call.session) for call in self._uses()}
 
     def _uses(self) -> list[Call]:
-        return [call for call in self.waiting.values() if call.method not in methods.LISTS]
+        return [f.call for f in self.waiting.values() if f.call.method not in methods.LISTS]
 
     def _related(self, id: int, message: Message) -> None:
-        call, params = self.waiting.get(id), message.params or {}
-        if call is None:
+        flight, params = self.waiting.get(id), message.params or {}
+        if flight is None:
             return
+        call = flight.call
         if message.method == methods.PROGRESS:
-            if call.progress_token is not None:
-                call.deadline = clock.now() + self.site.server.call_timeout
-                if not _advances(call, id, wire.value(params.get("progress"))):
-                    return
-                progress = {**wire.without_nulls(params), "progressToken": call.progress_token}
-                call.notify(methods.PROGRESS, progress)
+            if call.progress:
+                flight.extend(self.settings.server.call_timeout)
+                call.progress.tell(call.notify, id, params)
         elif message.method == methods.LOG:
             self._log_to(call, params)
         else:
@@ -227,7 +218,6 @@ class Connection(ABC):
     def _unrelated(self, message: Message) -> None:
         params = message.params or {}
         if kinds := methods.NOTICES.get(message.method or ""):
-            self.site.around.metrics.notices[self.site.name,] += 1
             if self.keeper:
                 self.keeper.changed(self, kinds, True)
         elif message.method == methods.UPDATED:
@@ -236,7 +226,8 @@ class Connection(ABC):
             self._log_to(self._uses()[-1], params)
 
     def _updated(self, params: Fields) -> None:
-        self.site.around.audience.updated(self.site.name)
+        if self.keeper:
+            self.keeper.updated()
         uri = wire.text(params.get("uri"))
         if uri is None:
             return
@@ -246,6 +237,15 @@ class Connection(ABC):
         )
         for watch in {w for whole in (uri, *wholes) for w in self.watches.get(whole, ())}:
             watch.deliver({**params, "uri": uri})
+
+    def _keep_open(self, listen: Listen, switched: Callable[[bool], None]) -> asyncio.Task[None]:
+        def failed(fault: Fault) -> None:
+            if fault.cause is Cause.REFUSED:
+                self.lose(fault)
+            elif self.keeper:
+                self.keeper.unreachable(fault)
+
+        return self._tasks.spawn(keep_open(self.settings, listen, switched, failed))
 
     async def _open_channel(self, listen: Listen) -> None:
         """Keep the channel for list changes open from now on."""
@@ -257,11 +257,11 @@ class Connection(ABC):
             if was != self._heard and self.keeper:
                 # A notice may have been missed on either side of this moment.
                 missed = was | self._heard
-                kinds = [kind for kind in methods.KINDS if kind.capability in missed]
+                kinds = tuple(kind for kind in methods.KINDS if kind.capability in missed)
                 self.keeper.changed(self, kinds, False)
 
-        self._tasks.spawn(keep_open(self, listen, switched))
+        self._keep_open(listen, switched)
         try:
             await asyncio.wait_for(tried.wait(), _CHANNEL_WAIT)
         except TimeoutError:
-            log.debug("The notice channel is slow to open", extra=self.site.log_extra)
+            log.debug("The notice channel is slow to open", extra=self.settings.log_extra)

@@ -6,18 +6,20 @@ from functools import partial
 
 from msgspec import UNSET
 
-from gateway import clock
 from gateway.protocol import capabilities, errors, headers, methods, revisions, wire
 from gateway.protocol.call import UNASKED, Call, Reply, Result
 from gateway.protocol.capabilities import Capabilities, Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.wire import Fields, Message
+from gateway.routing.backend import ANNOUNCED
+from gateway.tasks import Tasks
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.live_call import LiveCall, Question, likeliest_to_ask
-from gateway.upstream.adapters.owner import Owner
+from gateway.upstream.adapters.owner import Owner, Streams
+from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.adapters.url_flow import url_questions
-from gateway.upstream.site import Site
+from gateway.upstream.limiter import Flight
 from gateway.upstream.transports.base import Transport, next_id
 from gateway.upstream.transports.streamable import Streamable
 
@@ -26,16 +28,31 @@ _MAX_QUESTIONS = 100
 """Unanswered at one time, for one call or outside all calls."""
 
 
+class Shared:
+    keeps_roots = False
+    """Whether the server has been seen to ask for roots outside any call."""
+
+
 class Session(Connection):
     stateless = False
     has_state = True
 
-    def __init__(self, site: Site, transport: Transport, declared: Capabilities) -> None:
-        super().__init__(site, transport)
+    def __init__(
+        self,
+        chores: Tasks,
+        streams: Streams,
+        parking: Parking,
+        shared: Shared,
+        transport: Transport,
+        declared: Capabilities,
+    ) -> None:
+        super().__init__(chores, transport)
+        self.parking = parking
+        self._shared = shared
         self._loop = asyncio.get_running_loop()
         self.capabilities = declared
         self.live: dict[int, LiveCall] = {}
-        self.owner = Owner(site)
+        self.owner = Owner(streams)
         self._outside: dict[str, asyncio.Task[None]] = {}
         """Questions outside any call, while the owner is being asked."""
         self._level: str | None = None
@@ -51,8 +68,8 @@ class Session(Connection):
         result = await self._own(methods.INITIALIZE, params)
         agreed = wire.text(result.get("protocolVersion")) or ""
         if agreed not in revisions.HANDSHAKE:
-            reason = f"answered initialize with the unknown revision {errors.quoted(agreed)}"
-            raise self.site.fault(Cause.UNUSABLE, reason)
+            what = f"answered initialize with the unknown revision {errors.quoted(agreed)}"
+            raise self.settings.fault(Cause.UNUSABLE, what)
         self.offer = Offer.read(agreed, result)
 
     async def start(self) -> None:
@@ -61,7 +78,7 @@ class Session(Connection):
             transport.opening = False
             transport.headers[headers.VERSION] = self.offer.revision
             self.has_state = headers.SESSION in transport.headers
-        self.for_all = not self.has_state or self.site.server.isolation == "shared"
+        self.for_all = not self.has_state or self.settings.server.isolation == "shared"
         await transport.send(wire.notification(methods.INITIALIZED))
         if not isinstance(transport, Streamable):
             self._heard = self._announced()
@@ -71,7 +88,7 @@ class Session(Connection):
     def adopt(self, call: Call, fresh: bool) -> None:
         """From now on the session is this client's, and the server should learn its roots."""
         self.owner.called(call)
-        if self.capabilities.roots and (self.site.keeps_roots or not fresh):
+        if self.capabilities.roots and (self._shared.keeps_roots or not fresh):
             if call.method in methods.USES:
                 self.owner.unsettled = True
             else:
@@ -96,14 +113,23 @@ class Session(Connection):
             if isinstance(error, Fault):
                 raise
 
-    async def call(self, call: Call) -> Reply:
+    async def call(self, flight: Flight) -> Reply:
+        call = flight.call
         if methods.CAPABILITY[call.method] not in self.offer.capabilities:
             raise UndeclaredError(call.method)
         id = next_id()
-        self.waiting[id] = call
+        self.waiting[id] = flight
         if kind := methods.LISTS.get(call.method):
-            call.heard = self.hears(kind)
-        elif not self.for_all:
+            heard = self.hears(kind)
+            try:
+                return {**await self._exchange(id, call), ANNOUNCED: heard}
+            except McpError as error:
+                if error.code != errors.METHOD_NOT_FOUND or call.params:
+                    raise
+                return {ANNOUNCED: heard}
+            finally:
+                self.forget(id)
+        if not self.for_all:
             self.owner.called(call)
         if call.method not in methods.USES:
             try:
@@ -111,7 +137,7 @@ class Session(Connection):
             finally:
                 self.forget(id)
         task = self._loop.create_task(self._exchange(id, call))
-        live = self.live[id] = LiveCall(self, id, call, task)
+        live = self.live[id] = LiveCall(self, id, flight, task)
         task.add_done_callback(partial(self._finished, live))
         return await live.reply()
 
@@ -124,7 +150,7 @@ class Session(Connection):
 
     async def _exchange(self, id: int, call: Call) -> Result:
         if self.owner.unsettled and call.method in methods.USES:
-            await self.owner.settle_roots(self.roots_changed, self.site.keeps_roots)
+            await self.owner.settle_roots(self.roots_changed, self._shared.keeps_roots)
         # A client that set no level gets a server's usual one, whatever another client has set.
         level = "info" if call.log_level == UNASKED and self._level else call.log_level
         if level and level != self._level:
@@ -159,7 +185,7 @@ class Session(Connection):
             raise fault
         await self.check()
         if reply is None:
-            raise self.site.fault(Cause.FAILED, fault.reason)
+            raise self.settings.fault(Cause.FAILED, fault.what)
         return reply
 
     async def _lower_level(self, level: str) -> None:
@@ -182,7 +208,7 @@ class Session(Connection):
             self._subscriptions[uri] = request
         await asyncio.wait([request])
         if request.cancelled():
-            raise self.site.disconnected()
+            raise self.settings.disconnected()
         if error := request.exception():
             self._subscriptions.pop(uri, None)
             raise error
@@ -247,8 +273,8 @@ class Session(Connection):
         calls = list(self.live.values())
         roots = question.method == methods.ROOTS
         if roots:
-            # Servers ask for roots unprompted, so this is no reason to fail a call.
-            self.site.keeps_roots |= not calls
+            # Servers ask for roots unprompted, so this is no what to fail a call.
+            self._shared.keeps_roots |= not calls
             self.owner.roots_asked()
             calls = [live for live in calls if live.call.capabilities.roots]
         if calls and len({caller for caller, _ in self._senders()}) > 1:
@@ -265,9 +291,9 @@ class Session(Connection):
     def pace(self) -> None:
         """Any live call may have asked a question that names none, so all their deadlines pause."""
         asking = any(not q.certain for live in self.live.values() for q in live.asked.values())
-        pause = self.site.around.config.timeouts.question if asking else 0
+        pause = self.settings.timeouts.question if asking else 0
         for live in self.live.values():
-            live.call.deadline = clock.now() + pause + self.site.server.call_timeout
+            live.flight.extend(pause + self.settings.server.call_timeout)
 
     def refuse(self, question: Question, why: str) -> None:
         self.owner.closed(question)
@@ -278,7 +304,7 @@ class Session(Connection):
             await self.transport.send(body)
         except Fault as fault:
             # The call has begun, whatever kept the answer from it.
-            raise self.site.fault(Cause.BROKEN, fault.reason) from None
+            raise self.settings.fault(Cause.BROKEN, fault.what) from None
 
     async def close(self) -> None:
         tasks = [live.task for live in self.live.values()]

@@ -4,12 +4,15 @@ import asyncio
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from gateway import clock
 from gateway.protocol import methods, older, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result, ignore
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.wire import Fields, Id
+from gateway.upstream.limiter import Flight
 
 if TYPE_CHECKING:
     from gateway.upstream.adapters.handshake import Session
@@ -34,22 +37,49 @@ class Question:
 class LiveCall:
     """A get, call or read on a handshake connection, over all its rounds."""
 
-    __slots__ = ("_wake", "asked", "began", "call", "id", "moot", "refusal", "session", "task")
+    __slots__ = (
+        "_refusals",
+        "_responses",
+        "_wake",
+        "asked",
+        "began",
+        "flight",
+        "id",
+        "refusal",
+        "session",
+        "task",
+        "withdrawn",
+    )
 
-    def __init__(self, session: "Session", id: int, call: Call, task: asyncio.Task[Result]) -> None:
+    def __init__(
+        self, session: "Session", id: int, flight: Flight, task: asyncio.Task[Result]
+    ) -> None:
         self.session = session
         self.id = id
-        self.call = call
+        self.flight = flight
+        self._responses: Fields = {}
+        self._refusals: dict[str, McpError] = {}
         self.task = task
         self.began = clock.now()
         self.asked: dict[str, Question] = {}
         self.refusal: McpError | None = None
-        self.moot: asyncio.Future[None] | None = None
+        self.withdrawn: asyncio.Future[None] | None = None
         """Set while the call is parked."""
         self._wake: asyncio.Future[None] | None = None
 
+    @property
+    def call(self) -> Call:
+        return self.flight.call
+
+    def resume(self, flight: Flight) -> None:
+        self.flight, self.began = flight, clock.now()
+        if retry := flight.call.retry:
+            self._responses, self._refusals = dict(retry.responses or {}), dict(retry.refusals)
+        if self.id in self.session.waiting:
+            self.session.waiting[self.id] = flight
+
     def wake(self) -> None:
-        waiter = self._wake if self.moot is None else None if self.asked else self.moot
+        waiter = self._wake if self.withdrawn is None else None if self.asked else self.withdrawn
         if waiter is not None and not waiter.done():
             waiter.set_result(None)
 
@@ -97,10 +127,10 @@ class LiveCall:
             self.session.pace()
 
     async def reply(self) -> Reply:
-        task, call = self.task, self.call
+        task = self.task
         try:
             while True:
-                if self.asked and (call.responses or call.refusals):
+                if self.asked and (self._responses or self._refusals):
                     await self._deliver()
                 if self.refusal:
                     raise self.refusal
@@ -119,12 +149,11 @@ class LiveCall:
         if self.asked:
             self.abandon()
         if task.cancelled():
-            raise self.session.site.disconnected()
+            raise self.session.settings.disconnected()
         return task.result()
 
     async def _deliver(self) -> None:
-        call = self.call
-        responses, refusals = call.responses or {}, call.refusals or {}
+        responses, refusals = self._responses, self._refusals
         for key in [key for key in self.asked if key in responses or key in refusals]:
             if question := self.asked.pop(key, None):
                 if key in refusals:
@@ -141,26 +170,26 @@ class LiveCall:
                     self.session.pace()
 
     def _park(self) -> InputRequired:
-        parking = self.session.site.around.parking
+        parking = self.session.parking
         ticket = parking.park(self)
-        self.moot = self.task.get_loop().create_future()
+        self.withdrawn = self.task.get_loop().create_future()
         for question in self.asked.values():
             question.shown = True
         if any(not question.certain for question in self.asked.values()):
             self.session.pace()
         if not self.call.session:
             # The interim result ends a stateless request, and nothing may follow it.
-            self.call.notify = ignore
+            self.flight.call = replace(self.call, notify=ignore)
         return InputRequired(
             {key: (question.method, question.params) for key, question in self.asked.items()},
             ticket=ticket,
-            moot=self.moot,
+            withdrawn=self.withdrawn,
             abandon=lambda: parking.abandon(ticket),
         )
 
 
 def likeliest_to_ask(calls: list[LiveCall]) -> LiveCall:
     """A question follows soon on its call or on its last answer, in the order of the calls."""
-    free = [live for live in calls if not (live.asked or live.moot)] or calls
+    free = [live for live in calls if not (live.asked or live.withdrawn)] or calls
     latest = max(live.began for live in free)
     return next(live for live in free if live.began >= latest - _TOGETHER)

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Protocol
 
 from gateway.protocol import capabilities, errors, methods, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 from gateway.upstream.adapters.live_call import Question
-from gateway.upstream.site import Site
 
 _ROOTS_WAIT = 1
 _ROOTS_TAKE_EFFECT = 0.05
@@ -17,9 +17,18 @@ _ROOTS_TAKE_EFFECT = 0.05
 _MAX_EXPECTED = 1000
 
 
+class Streams(Protocol):
+    """Handshake clients' streams, for messages that belong to no call."""
+
+    def tell(self, session: str, method: str, params: Fields) -> None: ...
+
+    async def ask(self, session: str, method: str, params: Fields) -> Fields | None:
+        """The client's answer, or None if it has no stream open."""
+
+
 class Owner:
-    def __init__(self, site: Site) -> None:
-        self._streams = site.around.streams
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
         self._client, self._capabilities = "", capabilities.NONE
         """The session of the owner's latest call, if a handshake client made it."""
         self.roots: Fields = {"roots": []}

@@ -3,11 +3,11 @@
 import asyncio
 from collections import Counter
 
-from gateway import clock
 from gateway.protocol import errors
-from gateway.protocol.call import Call, Reply
+from gateway.protocol.call import Reply
 from gateway.state import names
 from gateway.upstream.adapters.live_call import LiveCall
+from gateway.upstream.limiter import Flight
 
 
 class Parking:
@@ -16,23 +16,22 @@ class Parking:
     def __init__(self, replica: str) -> None:
         self._replica = replica
         self._calls: dict[str, tuple[LiveCall, asyncio.TimerHandle]] = {}
-        self.counts: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
 
-    def __len__(self) -> int:
-        return len(self._calls)
+    def count(self, upstream: str) -> int:
+        return self._counts[upstream]
 
     def park(self, live: LiveCall) -> str:
-        site = live.session.site
-        config = site.around.config
-        if self.counts[site.name] >= config.limits.parked_calls:
-            what = f"The number of calls to {site.name!r} that wait for an answer"
-            raise errors.over_limit(what, "limits.parked_calls", config.limits.parked_calls)
+        settings = live.session.settings
+        if self._counts[settings.name] >= settings.limits.parked_calls:
+            what = f"The number of calls to {settings.name!r} that wait for an answer"
+            raise errors.over_limit(what, "limits.parked_calls", settings.limits.parked_calls)
         ticket = names.new_id(self._replica)
         expiry = live.task.get_loop().call_later(
-            config.timeouts.question, self.abandon, ticket, True
+            settings.timeouts.question, self.abandon, ticket, True
         )
         self._calls[ticket] = live, expiry
-        self.counts[site.name] += 1
+        self._counts[settings.name] += 1
         return ticket
 
     def _take(self, ticket: str) -> LiveCall | None:
@@ -40,23 +39,21 @@ class Parking:
             return None
         live, expiry = self._calls.pop(ticket)
         expiry.cancel()
-        self.counts[live.session.site.name] -= 1
-        live.moot = None
+        self._counts[live.session.settings.name] -= 1
+        live.withdrawn = None
         return live
 
     def abandon(self, ticket: str, expired: bool = False) -> None:
         if live := self._take(ticket):
             live.abandon(expired)
 
-    async def resume(self, call: Call) -> Reply:
-        live = self._take(call.ticket or "")
+    async def resume(self, flight: Flight) -> Reply:
+        live = self._take(flight.call.ticket or "")
         if live is None:
             raise errors.invalid_params(
                 "This requestState has been used or has expired; send the request again without it"
             )
-        live.call, live.began = call, clock.now()
-        if live.id in live.session.waiting:
-            live.session.waiting[live.id] = call
+        live.resume(flight)
         return await live.reply()
 
     def close(self) -> None:

@@ -15,9 +15,9 @@ from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.wire import Fields, Message
-from gateway.upstream.adapters.channel import keep_open
+from gateway.tasks import Tasks
 from gateway.upstream.adapters.connection import Connection
-from gateway.upstream.site import Site
+from gateway.upstream.limiter import Flight
 from gateway.upstream.transports.base import Sink, Transport, discard, next_id
 
 _IDENTITY = Raw(wire.encode(revisions.IDENTITY))
@@ -39,6 +39,17 @@ def _meta(declared: capabilities.Capabilities) -> Fields:
         revisions.CLIENT_INFO: _IDENTITY,
         revisions.CLIENT_CAPABILITIES: declared.raw,
     }
+
+
+def _headers(call: Call) -> dict[str, str]:
+    sent = {headers.VERSION: revisions.STATELESS, headers.METHOD: call.method}
+    if kind := methods.USES.get(call.method):
+        sent[headers.NAME] = headers.encode(call.params[kind.name_field])
+    if call.param_headers:
+        sent.update(call.param_headers)
+    if call.trace:
+        sent.update(call.trace)
+    return sent
 
 
 async def own_request(
@@ -63,11 +74,13 @@ def _answer_in(fault: Fault, id: int) -> Message:
 
 
 class Stateless(Connection):
+    """The one connection that all clients with equal forwarded headers share."""
+
     stateless = True
     for_all = True
 
-    def __init__(self, site: Site, transport: Transport, discovered: Fields | None) -> None:
-        super().__init__(site, transport)
+    def __init__(self, chores: Tasks, transport: Transport, discovered: Fields | None) -> None:
+        super().__init__(chores, transport)
         transport.stateless = True
         self._learn(discovered)
         self._following: asyncio.Task[None] | None = None
@@ -95,38 +108,23 @@ class Stateless(Connection):
             before = self.offer.capabilities
             self._learn(message.result)
             if self.offer.capabilities != before:
-                raise self.site.fault(Cause.REFUSED, "has other capabilities than before")
+                raise self.settings.fault(Cause.REFUSED, "has other capabilities than before")
 
-    async def call(self, call: Call) -> Reply:
-        method = call.method
-        if methods.CAPABILITY[method] not in self.offer.capabilities:
+    async def call(self, flight: Flight) -> Reply:
+        call = flight.call
+        if methods.CAPABILITY[call.method] not in self.offer.capabilities:
             # Nothing tells a client that a stateless server was upgraded.
             if clock.now() - self._offered_at > _OFFER_LASTS:
                 self._offered_at = clock.now()
                 await self.check()
-            raise UndeclaredError(method)
+            raise UndeclaredError(call.method, not self.settings.server.forward_headers)
         id = next_id()
-        meta = self._request_meta(id, call, _meta(call.capabilities))
-        if call.log_level:
-            meta[revisions.LOG_LEVEL] = call.log_level
-        params = {"_meta": meta, **call.params}
-        if call.refusals:
-            raise next(iter(call.refusals.values()))
-        if call.responses is not None:
-            params["inputResponses"] = call.responses
-        if call.state is not None:
-            params["requestState"] = call.state
-        sent = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
-        if kind := methods.USES.get(method):
-            sent[headers.NAME] = headers.encode(params[kind.name_field])
-        if call.param_headers:
-            sent.update(call.param_headers)
-        if call.trace:
-            sent.update(call.trace)
-        self.waiting[id] = call
+        body = wire.request(id, call.method, self._params(id, call))
+        self.waiting[id] = flight
         try:
-            body = wire.request(id, method, params)
-            message = await self.transport.request(id, body, sent, partial(self._related, id))
+            message = await self.transport.request(
+                id, body, _headers(call), partial(self._related, id)
+            )
         except Fault as fault:
             message = await self._answer_unless_replaced(fault, id)
         except asyncio.CancelledError:
@@ -135,7 +133,23 @@ class Stateless(Connection):
             raise
         finally:
             self.forget(id)
-        result = self._result(message)
+        return self._reply(call, self._result(message))
+
+    def _params(self, id: int, call: Call) -> Fields:
+        meta = self._request_meta(id, call, _meta(call.capabilities))
+        if call.log_level:
+            meta[revisions.LOG_LEVEL] = call.log_level
+        params = {"_meta": meta, **call.params}
+        if retry := call.retry:
+            if retry.refusals:
+                raise next(iter(retry.refusals.values()))
+            if retry.responses is not None:
+                params["inputResponses"] = retry.responses
+            if retry.state is not None:
+                params["requestState"] = retry.state
+        return params
+
+    def _reply(self, call: Call, result: Result) -> Reply:
         result_type = result.pop("resultType", _COMPLETE)
         if result_type != _COMPLETE and wire.text(result_type) != "complete":
             return self._questions(call, wire.text(result_type), result)
@@ -160,21 +174,25 @@ class Stateless(Connection):
         ):
             raise fault
         if fault.reply is None:
-            raise self.site.fault(Cause.FAILED, fault.reason)
+            raise self.settings.fault(Cause.FAILED, fault.what)
         return fault.reply
 
     def _questions(self, call: Call, result_type: str | None, result: Result) -> InputRequired:
         if result_type != "input_required" or call.method not in methods.USES:
-            raise self.site.fault(Cause.UNUSABLE, "sent a resultType that this method cannot have")
+            raise self.settings.fault(
+                Cause.UNUSABLE, "sent a resultType that this method cannot have"
+            )
         state, requests = wire.text(result.pop("requestState", None)), {}
         for key, raw in (wire.fields(result.pop("inputRequests", None)) or {}).items():
             request = wire.fields(raw) or {}
             method = wire.text(request.get("method")) or ""
             if not capabilities.is_question(method):
-                raise self.site.fault(Cause.UNUSABLE, "asked something that is no known question")
+                raise self.settings.fault(
+                    Cause.UNUSABLE, "asked something that is no known question"
+                )
             requests[key] = method, wire.without_nulls(wire.fields(request.get("params")) or {})
         if state is None and not requests:
-            raise self.site.fault(Cause.UNUSABLE, "requires input, but asked nothing")
+            raise self.settings.fault(Cause.UNUSABLE, "requires input, but asked nothing")
         result.pop("ttlMs", None)
         result.pop("cacheScope", None)
         return InputRequired(requests, state, extra=result)
@@ -228,30 +246,31 @@ class Stateless(Connection):
 
         def switched(is_open: bool) -> None:
             if first.done():
-                self.site.around.audience.updated(self.site.name)
+                if self.keeper:
+                    self.keeper.updated()
                 for watch in [w for uri in uris if is_open for w in self.watches.get(uri, ())]:
                     watch.may_have_missed()
             else:
                 first.set_result(is_open)
 
         listen = partial(self._listen, {"resourceSubscriptions": sorted(uris)})
-        task = self._tasks.spawn(keep_open(self, listen, switched))
+        task = self._keep_open(listen, switched)
         # The connection may close, and cancel the task, before the stream has been tried.
         task.add_done_callback(lambda _: None if first.done() else first.set_result(False))
         try:
             if await asyncio.wait_for(first, self._patience):
                 return task
             if task.cancelled() or not task.done():
-                raise self.site.fault(Cause.BROKEN, "broke the connection for a subscription")
+                raise self.settings.fault(Cause.BROKEN, "broke the connection for a subscription")
             raise McpError(
                 errors.INTERNAL_ERROR,
-                f"Upstream {self.site.name!r} did not accept the subscription",
+                f"Upstream {self.settings.name!r} did not accept the subscription",
                 source="upstream",
             )
         except BaseException as error:
             task.cancel()
             if isinstance(error, TimeoutError):
-                raise self.site.fault(Cause.TIMEOUT, "did not answer a subscription") from None
+                raise self.settings.fault(Cause.TIMEOUT, "did not answer a subscription") from None
             raise
 
     def _updated(self, params: Fields) -> None:

@@ -1,5 +1,7 @@
 """Error -32042 has no stateless form, so it crosses the core as URL questions."""
 
+from msgspec.structs import replace
+
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call, InputRequired
 from gateway.protocol.errors import McpError
@@ -26,9 +28,11 @@ def as_questions(call: Call, error: McpError) -> InputRequired:
     return InputRequired(requests, ticket=TICKET, url_error=error)
 
 
-def begin_retry(call: Call) -> None:
-    actions = [(wire.fields(raw) or {}).get("action") for raw in (call.responses or {}).values()]
+def sent_anew(call: Call) -> Call:
+    """The call without its answers, if they accept the visits."""
+    answers = (call.retry and call.retry.responses) or {}
+    actions = [(wire.fields(raw) or {}).get("action") for raw in answers.values()]
     if any(wire.text(action) != "accept" for action in actions):
         message = "The server requires a visit to its URL, and that was declined"
         raise McpError(errors.INTERNAL_ERROR, message)
-    call.ticket = call.responses = None
+    return replace(call, retry=None)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from gateway.protocol.faults import Fault
 from gateway.protocol.wire import Message
-from gateway.upstream.site import Site
+from gateway.upstream.settings import UpstreamSettings
 
 Sink = Callable[[Message], None]
 
@@ -19,12 +19,14 @@ def discard(_: object) -> None:
 
 
 class Transport(ABC):
+    """Carries one connection's messages, without knowing what they mean."""
+
     name: str
     multiplexed: bool
     """Whether all messages share one stream, which then is the channel for notices too."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, settings: UpstreamSettings) -> None:
+        self.settings = settings
         self.stateless = False
         """Known once the era is. A stateless server cancels our requests, not its own."""
         self.on_message: Sink = discard

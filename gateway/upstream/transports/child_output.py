@@ -2,11 +2,12 @@
 
 import logging
 import re
+from collections.abc import Callable
 
 from gateway import clock
 from gateway.protocol.framing import Lines
 from gateway.telemetry.redact import excerpt
-from gateway.upstream.site import Site
+from gateway.upstream.settings import UpstreamSettings
 
 log = logging.getLogger(__name__)
 
@@ -17,9 +18,12 @@ _COMPLAINT = re.compile(rb"Traceback|validation error|server/discover")
 """Handshake servers complain of the era probe at length, which would look like a failure."""
 
 
-class Noise:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+class ChildOutput:
+    """Logs one process's lines, and keeps the last. `is_down` tells when they are no news."""
+
+    def __init__(self, settings: UpstreamSettings, is_down: Callable[[], bool]) -> None:
+        self._is_down = is_down
+        self._settings = settings
         self._lines = Lines(_LINE_BYTES)
         self._window_ends = 0.0
         self._left = 0
@@ -46,7 +50,7 @@ class Noise:
         self._last = line
         self._complaining = self.probing and bool(self._complaining or _COMPLAINT.search(line))
         # What a server that is down prints at each new start is no news.
-        level = logging.DEBUG if self._complaining or self._site.state == "down" else logging.INFO
+        level = logging.DEBUG if self._complaining or self._is_down() else logging.INFO
         if not log.isEnabledFor(level):
             return
         if clock.now() >= self._window_ends:
@@ -55,4 +59,4 @@ class Noise:
         if self._left >= 0:
             text = line.decode(errors="replace").rstrip()
             text = text if self._left else f"(output is left out for up to {_WINDOW} s)"
-            log.log(level, "%s", text, extra=self._site.log_extra)
+            log.log(level, "%s", text, extra=self._settings.log_extra)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from gateway.protocol import revisions, wire
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.wire import MalformedError, Message
-from gateway.upstream.site import Site
+from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports.base import Sink, Transport
 
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
@@ -19,10 +19,12 @@ _ANSWER_ENDS = re.compile(rb"(?:%b,\s*%b|%b,\s*%b)\}\s*$" % (_VERSION, _ID, _ID,
 
 
 class Multiplexed(Transport):
+    """A transport that matches each answer on its one stream to the request with its id."""
+
     multiplexed = True
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
+    def __init__(self, settings: UpstreamSettings) -> None:
+        super().__init__(settings)
         self._pending: dict[object, tuple[asyncio.Future[Message], Sink]] = {}
         self._lost: Fault | None = None
 
@@ -41,14 +43,14 @@ class Multiplexed(Transport):
 
     def _check_open(self) -> None:
         if lost := self._lost:
-            raise Fault(self.site.name, Cause.REFUSED, lost.reason, detail=lost.detail)
+            raise lost.again(Cause.REFUSED)
 
     def _receive(self, data: bytes) -> bool:
         """Deliver a message. False if it was none."""
         try:
             messages = wire.parse_from_server(data)
         except MalformedError as error:
-            fault = self.site.unreadable(error)
+            fault = self.settings.unreadable(error)
             return self._fail_answer(data, fault, None if b'"method"' in data else error.id)
         for message in messages:
             if message.jsonrpc != "2.0":

@@ -3,45 +3,53 @@
 import asyncio
 from collections.abc import Awaitable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 from yarl import URL
 
 from gateway import clock, web
+from gateway.auth.errors import CredentialsError
 from gateway.protocol.faults import Cause, Fault
-from gateway.upstream.site import Site
+from gateway.protocol.reasons import Reason
+from gateway.upstream.settings import UpstreamSettings
 from gateway.web import Response, WebError
-
-if TYPE_CHECKING:
-    from gateway.auth.outbound.credentials import Credentials
 
 T = TypeVar("T")
 
 _MAX_RETRY_AFTER = 3600
 _LINGER = 0.1
+_PERSONAL = (400, 401, 403, 429, 431)
+"""Where callers send headers of their own, these statuses concern only that caller."""
+
+
+class Credentials(Protocol):
+    """The gateway's own token for an upstream. The first two methods raise CredentialsError."""
+
+    async def authorization(self) -> str: ...
+
+    async def rejected(self, authorization: str, challenge: str | None) -> bool: ...
+
+    async def close(self) -> None: ...
 
 
 class Remote:
-    def __init__(self, site: Site, url: str) -> None:
-        self.site = site
+    """The URL of an upstream, and the HTTP client that all its connections share."""
+
+    def __init__(
+        self, settings: UpstreamSettings, url: str, credentials: Credentials | None
+    ) -> None:
+        self.settings = settings
         self.url = url
         self._client: web.Client | None = None
-        self._static = {name.lower(): value for name, value in site.server.headers.items()}
+        self._static = {name.lower(): value for name, value in settings.server.headers.items()}
         self._lingering: list[Response] = []
-        self._credentials: Credentials | None = None
-        if site.server.oauth:
-            from gateway.auth.outbound import credentials
-
-            around = site.around
-            self._credentials = credentials.Credentials(
-                site.name, site.server, around.config.state_dir, around.cluster
-            )
+        self._credentials = credentials
 
     async def open(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
         """The response, which the caller must close."""
-        site = self.site
+        settings = self.settings
         if self._static:
             headers = {**self._static, **headers}
         credentials = None if "authorization" in headers else self._credentials
@@ -51,8 +59,8 @@ class Remote:
                 headers = {**headers, "authorization": await self._ask(credentials.authorization())}
             try:
                 if self._client is None:
-                    timeout = site.around.config.timeouts.connect
-                    self._client = web.client_for(self.url, site.server.ca_file, timeout)
+                    timeout = settings.timeouts.connect
+                    self._client = web.client_for(self.url, settings.server.ca_file, timeout)
                 response = await self._client.send(method, url, headers, body)
             except WebError as error:
                 raise self.broken(error) from None
@@ -71,15 +79,15 @@ class Remote:
                 url, redirects = self.resolve(response.header("location"), url), redirects + 1
             else:
                 raise self.refusal(response)
-        raise site.fault(Cause.FAILED, "redirects in a loop")
+        raise settings.fault(Cause.FAILED, "redirects in a loop")
 
     async def _ask(self, credentials_step: Awaitable[T]) -> T:
-        from gateway.auth.errors import CredentialsError
-
         try:
             return await credentials_step
         except CredentialsError as error:
-            raise self.site.fault(Cause.DENIED, f"has no usable token: {error}") from None
+            raise self.settings.fault(
+                Cause.DENIED, f"has no usable token: {error}", Reason.NO_TOKEN
+            ) from None
 
     def resolve(self, reference: str, base: str) -> str:
         """A URL that the upstream pointed to. Credentials would follow, so it must be its own."""
@@ -87,38 +95,48 @@ class Remote:
             own, url = URL(self.url), URL(base).join(URL(reference))
             same = web.same_origin(url, own)
         except ValueError:
-            raise self.site.fault(Cause.FAILED, "pointed to something that is no URL") from None
+            raise self.settings.fault(Cause.FAILED, "pointed to something that is no URL") from None
         if not same:
-            reason = "pointed to another origin; if that is right, put the new URL in the config"
-            raise Fault(self.site.name, Cause.FAILED, reason, detail=f"{url.scheme}://{url.host}")
+            what = "pointed to another origin; if that is right, put the new URL in the config"
+            raise Fault(self.settings.name, Cause.FAILED, what, detail=f"{url.scheme}://{url.host}")
         return str(url)
 
     def broken(self, error: WebError) -> Fault:
         if isinstance(error, web.UnsendableError):
-            return self.site.fault(Cause.UNUSABLE, f"cannot be sent this request: {error.reason}")
+            return self.settings.fault(
+                Cause.UNUSABLE, f"cannot be sent this request: {error.reason}"
+            )
         if error.sent:
-            return self.site.fault(Cause.BROKEN, f"broke the connection: {error.reason}")
-        return self.site.fault(Cause.UNREACHABLE, f"cannot be reached: {error.reason}")
+            return self.settings.fault(Cause.BROKEN, f"broke the connection: {error.reason}")
+        reason = Reason.CERTIFICATE if "certificate" in error.reason else Reason.UNREACHABLE
+        return self.settings.fault(Cause.UNREACHABLE, f"cannot be reached: {error.reason}", reason)
 
     def refusal(self, response: Response) -> Fault:
         """The fault for a response that holds no JSON-RPC answer."""
         status = response.status
-        reason = f"answered HTTP {status}"
+        what = f"answered HTTP {status}"
         wait = _seconds(response.header("retry-after")) if status in (429, 503) else 0
         if "html" in response.header("content-type"):
-            reason += " with an HTML page"
+            what += " with an HTML page"
         elif status < 300:
-            reason += " without a JSON-RPC answer"
+            what += " without a JSON-RPC answer"
         if status in (401, 403):
-            cause, reason = Cause.DENIED, f"{reason}: it does not accept the credentials"
+            cause, what = Cause.DENIED, f"{what}: it does not accept the credentials"
         elif status == 429 or wait:
             cause = Cause.BUSY
-            reason += f": it is busy; try again in {wait:.0f} s" if wait else ": it is busy"
+            what += f": it is busy; try again in {wait:.0f} s" if wait else ": it is busy"
         elif status in (400, 404, 405):
             cause = Cause.REFUSED
         else:
             cause = Cause.FAILED if status >= 300 else Cause.UNUSABLE
-        return Fault(self.site.name, cause, reason, http_status=status, retry_after=wait)
+        elsewhere = cause not in (Cause.DENIED, Cause.BUSY) and status < 500
+        return Fault(
+            *(self.settings.name, cause, what),
+            reason=Reason.NOT_AN_ENDPOINT if elsewhere else None,
+            http_status=status,
+            retry_after=wait,
+            about_caller=status in _PERSONAL and bool(self.settings.server.forward_headers),
+        )
 
     def linger(self, response: Response) -> None:
         """Close a response soon. Closed before its end has come, it would cost its connection."""

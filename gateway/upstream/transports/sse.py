@@ -4,7 +4,7 @@ from gateway.protocol.faults import Fault
 from gateway.protocol.framing import Events
 from gateway.protocol.headers import EVENTS
 from gateway.tasks import Tasks
-from gateway.upstream.site import Forwarded
+from gateway.upstream.settings import Forwarded
 from gateway.upstream.transports.multiplexed import Multiplexed
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.transports.streamable import is_stream, next_events
@@ -12,13 +12,15 @@ from gateway.web import Response
 
 
 class Sse(Multiplexed):
+    """One event stream from the server, and a POST for each message to it."""
+
     name = "sse"
 
     def __init__(self, remote: Remote, forwarded: Forwarded) -> None:
-        super().__init__(remote.site)
+        super().__init__(remote.settings)
         self._remote = remote
         self._headers = dict(forwarded)
-        self._events = Events(self.site.around.config.limits.upstream_message_bytes)
+        self._events = Events(self.settings.limits.upstream_message_bytes)
         self._endpoint: str | None = None
         self._response: Response | None = None
         self._tasks = Tasks()
@@ -48,7 +50,7 @@ class Sse(Multiplexed):
         except Fault as fault:
             self._lose(fault)
         finally:
-            self._lose(self.site.disconnected())
+            self._lose(self.settings.disconnected())
 
     async def send(self, body: bytes) -> None:
         self._check_open()
@@ -59,7 +61,7 @@ class Sse(Multiplexed):
             raise self._remote.refusal(response)
 
     async def close(self) -> None:
-        self._lose(self.site.disconnected())
+        self._lose(self.settings.disconnected())
         await self._tasks.close()
         if self._response is not None:
             self._response.close()

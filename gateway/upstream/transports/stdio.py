@@ -5,13 +5,15 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from typing import cast
 
 from gateway.protocol import framing
 from gateway.protocol.faults import Cause, Fault, too_large
+from gateway.protocol.reasons import Reason
 from gateway.tasks import wait_at_most, wait_while
-from gateway.upstream.site import Site
-from gateway.upstream.transports.child_output import Noise
+from gateway.upstream.settings import UpstreamSettings
+from gateway.upstream.transports.child_output import ChildOutput
 from gateway.upstream.transports.environment import child_environment
 from gateway.upstream.transports.multiplexed import Multiplexed
 
@@ -21,29 +23,34 @@ _LAST_WORDS = 0.1
 
 
 class Stdio(Multiplexed, asyncio.SubprocessProtocol):
+    """One run of a server's program."""
+
     name = "stdio"
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
-        self._limit = site.around.config.limits.upstream_message_bytes
+    def __init__(self, settings: UpstreamSettings, is_down: Callable[[], bool]) -> None:
+        super().__init__(settings)
+        self._limit = settings.limits.upstream_message_bytes
         self._lines = framing.Lines(self._limit)
-        self.noise = Noise(site)
+        self.output = ChildOutput(settings, is_down)
         self._exited = asyncio.Event()
         self._process: asyncio.SubprocessTransport | None = None
         self._input: asyncio.WriteTransport
         self._closing = False
 
     async def start(self) -> None:
-        server = self.site.server
+        server = self.settings.server
         command, environment = server.command or "", child_environment(server.env)
         if server.cwd and os.path.dirname(command):
             command = os.path.join(server.cwd, command)
         program = shutil.which(command, path=environment.get("PATH"))
+        if server.cwd and not server.cwd.is_dir():
+            why = "its working folder does not exist"
+            raise self._cannot_start(why, Reason.NO_WORKING_FOLDER, str(server.cwd))
+        if program is None:
+            spaced = " " in (server.command or "")
+            reason = Reason.ARGUMENTS_IN_COMMAND if spaced else Reason.COMMAND_NOT_FOUND
+            raise self._cannot_start("its command was not found", reason, command)
         try:
-            if server.cwd and not server.cwd.is_dir():
-                raise OSError(0, "its working folder does not exist", str(server.cwd))
-            if program is None:
-                raise OSError(0, "its command was not found", command)
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
                 *(os.path.abspath(program), *server.args),
@@ -52,11 +59,13 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
                 start_new_session=True,
             )
         except OSError as error:
-            reason = f"cannot be started: {error.strerror}"
-            raise Fault(
-                self.site.name, Cause.UNREACHABLE, reason, detail=error.filename or command
-            ) from None
+            path = error.filename or command
+            raise self._cannot_start(error.strerror, Reason.CANNOT_START, path) from None
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    def _cannot_start(self, why: object, reason: Reason, path: str) -> Fault:
+        what = f"cannot be started: {why}"
+        return Fault(self.settings.name, Cause.UNREACHABLE, what, reason=reason, detail=path)
 
     async def send(self, body: bytes) -> None:
         if self._input.is_closing() and self._lost is None:
@@ -65,22 +74,22 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
             self._ended()
         self._check_open()
         if self._input.get_write_buffer_size() > self._limit:
-            reason = "is not reading its input (limits.upstream_message_bytes are waiting)"
-            raise self.site.fault(Cause.BUSY, reason)
+            what = "is not reading its input (limits.upstream_message_bytes are waiting)"
+            raise self.settings.fault(Cause.BUSY, what)
         self._input.write(framing.line(body))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self.noise.feed(data)
+            self.output.feed(data)
             return
         for line in self._lines.feed(data):
             if type(line) is not bytes:
-                self._fail_answer(line, too_large(self.site.name, self._limit))
+                self._fail_answer(line, too_large(self.settings.name, self._limit))
                 continue
             # A banner without a line break of its own may stand before the message.
             start = 0 if line[:1] in b"{[" else line.find(b'{"')
             if start < 0 or not self._receive(line[start:]):
-                self.noise.line(line)
+                self.output.line(line)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -100,15 +109,16 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
 
     def _ended(self) -> None:
         code = self._process.get_returncode() if self._process else None
-        reason = "closed its input or output" if code is None else f"exited with code {code}"
-        self._lose(Fault(self.site.name, Cause.BROKEN, reason, detail=self.noise.last))
+        what = "closed its input or output" if code is None else f"exited with code {code}"
+        name, detail = self.settings.name, self.output.last
+        self._lose(Fault(name, Cause.BROKEN, what, reason=Reason.EXITED, detail=detail))
 
     async def close(self) -> None:
         process = self._process
         if process is None or self._closing:
             return
         self._closing = True
-        self._lose(self.site.fault(Cause.BROKEN, "was stopped"))
+        self._lose(self.settings.fault(Cause.BROKEN, "was stopped"))
         self._input_closed()
         group = process.get_pid()
         try:

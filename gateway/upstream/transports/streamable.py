@@ -9,7 +9,7 @@ from gateway.protocol.faults import Cause, Fault, too_large
 from gateway.protocol.framing import Events, EventTooLargeError
 from gateway.protocol.headers import EVENTS, SESSION
 from gateway.protocol.wire import MalformedError, Message
-from gateway.upstream.site import Forwarded
+from gateway.upstream.settings import Forwarded
 from gateway.upstream.transports.base import Sink, Transport
 from gateway.upstream.transports.remote import Remote
 from gateway.web import Response, TooLargeError, WebError
@@ -28,24 +28,26 @@ async def next_events(
     remote: Remote, response: Response, events: Events
 ) -> list[tuple[bytes, bytes]]:
     """What the next chunk of a stream completes. The stream's end is a fault."""
-    site = remote.site
+    settings = remote.settings
     try:
         chunk = await response.chunk()
         if chunk is None:
-            raise site.fault(Cause.BROKEN, "ended its stream without an answer")
+            raise settings.fault(Cause.BROKEN, "ended its stream without an answer")
         return events.feed(chunk)
     except WebError as error:
         raise remote.broken(error) from None
     except EventTooLargeError:
-        raise too_large(site.name, site.around.config.limits.upstream_message_bytes) from None
+        raise too_large(settings.name, settings.limits.upstream_message_bytes) from None
 
 
 class Streamable(Transport):
+    """A POST for each message, whose reply is JSON or an event stream."""
+
     name = "http"
     multiplexed = False
 
     def __init__(self, remote: Remote, forwarded: Forwarded) -> None:
-        super().__init__(remote.site)
+        super().__init__(remote.settings)
         self._remote = remote
         self.headers = dict(forwarded)
         """Sent with every request."""
@@ -63,13 +65,13 @@ class Streamable(Transport):
             self.headers[SESSION] = session
         if is_stream(response):
             return await self._follow(response, id, sink)
-        limit = self.site.around.config.limits.upstream_message_bytes
+        limit = self.settings.limits.upstream_message_bytes
         try:
             data = await response.read(limit)
         except WebError as error:
             raise remote.broken(error) from None
         except TooLargeError:
-            raise too_large(self.site.name, limit) from None
+            raise too_large(self.settings.name, limit) from None
         finally:
             response.close()
         status = response.status
@@ -77,7 +79,7 @@ class Streamable(Transport):
             messages = wire.parse_from_server(data)
         except MalformedError as error:
             if status == 200 and data.startswith(b"{"):
-                raise self.site.unreadable(error) from None
+                raise self.settings.unreadable(error) from None
             messages = []
         for message in messages:
             if message.method is not None:
@@ -92,7 +94,7 @@ class Streamable(Transport):
         raise fault
 
     def events(self) -> Events:
-        return Events(self.site.around.config.limits.upstream_message_bytes)
+        return Events(self.settings.limits.upstream_message_bytes)
 
     async def _follow(self, response: Response, id: int, sink: Sink) -> Message:
         events, fruitless = self.events(), 0
@@ -125,12 +127,14 @@ class Streamable(Transport):
         while True:
             for name, data in await next_events(self._remote, response, events):
                 if name == b"endpoint":
-                    raise Fault(self.site.name, Cause.REFUSED, "speaks HTTP+SSE", http_status=405)
+                    raise Fault(
+                        self.settings.name, Cause.REFUSED, "speaks HTTP+SSE", http_status=405
+                    )
                 try:
                     messages = wire.parse_from_server(data) if name == b"message" else ()
                 except MalformedError as error:
                     if id is not None and data.startswith(b"{"):
-                        raise self.site.unreadable(error) from None
+                        raise self.settings.unreadable(error) from None
                     continue
                 for message in messages:
                     if message.method is not None:

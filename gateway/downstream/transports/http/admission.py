@@ -12,7 +12,6 @@ from gateway.auth.inbound.callers import METADATA_PATH, Authenticator
 from gateway.auth.inbound.rates import RateLimiter
 from gateway.config.model import Config
 from gateway.downstream.transports.http.exchange import Exchange
-from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.state.interface import Cluster
@@ -32,12 +31,14 @@ class Admission:
         self.rates = RateLimiter(cluster)
         self.rates.configure(config.auth)
 
-    async def configure(self, config: Config, exchanges: Iterable[Exchange]) -> set[Call]:
-        """Cut off whoever a new config no longer admits. Gives the streams whose rules changed."""
+    async def configure(
+        self, config: Config, exchanges: Iterable[Exchange]
+    ) -> dict[Exchange, Caller]:
+        """Cut off whoever a new config no longer admits. Gives the others' new callers."""
         previous, self.callers = self.callers, Authenticator(config, self.callers)
         self._public_url = config.listen.public_url
         self.rates.configure(config.auth)
-        changed = set()
+        renewed = {}
         for exchange in list(exchanges):
             try:
                 caller = await self.verify(exchange.request)
@@ -46,13 +47,9 @@ class Admission:
             if caller is None or caller.name != exchange.caller.name:
                 exchange.abort()
                 continue
-            exchange.caller = caller
-            if call := exchange.call:
-                if call.caller.rules != caller.rules:
-                    changed.add(call)
-                call.caller = caller
+            exchange.caller = renewed[exchange] = caller
         await previous.close()
-        return changed
+        return renewed
 
     def _resource(self, request: BaseRequest, path: str) -> str:
         """The URL just as the client wrote it, or it would refuse the metadata (RFC 9728, 3.3)."""

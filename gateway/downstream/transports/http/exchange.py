@@ -12,7 +12,6 @@ from gateway import clock
 from gateway.downstream.outlet import Outlet
 from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.protocol import errors, framing
-from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.protocol.headers import EVENTS, JSON
@@ -62,13 +61,13 @@ class Exchange(Outlet):
     def _takes_events(self) -> bool:
         return _accepted(self.request.headers.get(hdrs.ACCEPT, ""))[1]
 
-    def hold(self, call: Call) -> None:
+    def hold(self) -> None:
         if self.held:
             return
         if not self._takes_events:
             raise McpError(errors.INVALID_REQUEST, f"This needs Accept: {EVENTS}", status=406)
         self._streams.admit()
-        self.call, self.held, self.aged = call, True, True
+        self.held = self.aged = True
         if self.caller.expires is not None:
             left = self.caller.expires - clock.wall()
             self._expiry = asyncio.get_running_loop().call_later(left, self._expire)

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from gateway.config.model import Config
+from gateway.config.settings import Settings
 from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.protocol import framing
@@ -11,13 +11,10 @@ from gateway.protocol import framing
 class Exchanges:
     """The HTTP requests that are being served, streams included."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.open: set[Exchange] = set()
-        self.events = EventStreams(config.limits)
-
-    def configure(self, config: Config) -> None:
-        self._config, self.events.limits = config, config.limits
+        self.events = EventStreams(settings)
 
     @property
     def streams(self) -> int:
@@ -30,7 +27,7 @@ class Exchanges:
     async def keep_alive(self) -> None:
         """A slow call becomes a stream too, or a proxy would time it out."""
         while True:
-            await asyncio.sleep(self._config.timeouts.keep_alive)
+            await asyncio.sleep(self._settings.config.timeouts.keep_alive)
             for exchange in list(self.open):
                 if exchange.aged:
                     exchange.write(framing.KEEP_ALIVE)

@@ -10,7 +10,6 @@ from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
 from gateway.config.errors import ConfigError
-from gateway.config.model import Config
 from gateway.downstream.adapters.base import as_mcp_error
 from gateway.downstream.front import Front
 from gateway.downstream.transports.http.admission import Admission
@@ -47,24 +46,24 @@ class Pages(Protocol):
 class HttpFront:
     """Checks each HTTP request and hands it to a transport or to one of the operator's pages."""
 
-    def __init__(self, config: Config, front: Front, pages: Pages) -> None:
-        self._config = config
+    def __init__(self, front: Front, pages: Pages) -> None:
+        self._settings, config = front.settings, front.settings.config
         self._front = front
         self._pages = pages
         self._guard = Guard(config)
         self._admission = Admission(config, front.cluster, front.recorder.metrics)
         self._streamable = Streamable(front)
         self.sse = Sse(front, self._admission.identify)
-        self.exchanges = Exchanges(config)
+        self.exchanges = Exchanges(self._settings)
         self.closing = False
         """Whether each response should end its connection."""
 
-    async def configure(self, config: Config) -> None:
-        self._config = config
-        self.exchanges.configure(config)
+    async def configure(self) -> None:
+        """Make anew what is derived from the config in force."""
+        config = self._settings.config
         self._guard = Guard(config)
-        changed = await self._admission.configure(config, self.exchanges.open)
-        self._front.router.notices.tell_those(changed)
+        callers = await self._admission.configure(config, self.exchanges.open)
+        self._front.router.notices.renew(callers)
 
     async def handle(self, request: BaseRequest) -> StreamResponse:
         headers, path = request.headers, request.raw_path
@@ -134,7 +133,7 @@ class HttpFront:
             if sse and "sessionId" not in request.query:
                 text = "This is the HTTP+SSE endpoint: open it with GET, or POST to /mcp"
                 raise McpError(errors.INVALID_REQUEST, text, status=405)
-            body = await read_body(request, self._config)
+            body = await read_body(request, self._settings.config)
             message = self._front.read(body)
             if isinstance(message, list):
                 admission.spend(exchange, len(message))
@@ -151,9 +150,8 @@ class HttpFront:
             error = as_mcp_error(problem)
             asked = message if isinstance(message, Message) and message.method else Message()
             method = asked.method if asked.method in methods.KNOWN else "other"
-            audit = self._front.recorder.audit
-            if audit.enabled:
-                audit.write(exchange.caller.name, method or "", "", "", str(error.code), 0)
+            caller, code = exchange.caller.name, str(error.code)
+            self._front.recorder.audit.write(caller, method or "", "", "", code, 0, error.reason)
             return error.status or 500, self._front.refusal(error, asked.id)
 
     async def _page(self, request: BaseRequest, path: str) -> Response:

@@ -103,14 +103,13 @@ class Server:
             await wait_while(busy, min(longest, until - clock.now()))
 
         http.closing = True
-        front.router.leave()
         if not front.cluster.shared:
             # An answer to a question needs a way in, and there is no other replica to take it.
-            await in_grace(lambda: front.streams.asked or front.router.parking)
+            await in_grace(lambda: front.streams.asked or front.router.asking)
         if self._socket:
             self._socket.close()
         front.end_streams()
-        if front.cluster.shared or front.config.timeouts.drain_delay:
+        if front.cluster.shared or front.settings.config.timeouts.drain_delay:
             # A balancer sends on its idle connections until a response closes each of them.
             await in_grace(lambda: self._server.connections, _LAST_REQUESTS)
         await in_grace(lambda: http.exchanges.busy or http.sse.busy or front.router.busy)

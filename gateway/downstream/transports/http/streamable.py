@@ -48,8 +48,7 @@ class Streamable:
             return await self._outside_a_session(exchange, method)
         if version not in revisions.ALL and version and not is_stateless(message):
             raise unsupported(version)
-        call.mirrored = True
-        return await front.stateless.answer(id, call, exchange)
+        return await front.stateless.answer(id, call, exchange, mirrored=True)
 
     async def _batch(
         self, exchange: Exchange, endpoint: Endpoint, members: list[Raw]
@@ -64,7 +63,7 @@ class Streamable:
     async def _initialize(self, exchange: Exchange, id: object, call: Call) -> tuple[int, bytes]:
         # The session's id goes in a header, so the response must not begin before it is known.
         exchange.answering = False
-        session, answer = await self._front.handshake.initialize(id, call, exchange, stored=True)
+        session, answer = await self._front.handshake.initialize(id, call, stored=True)
         if session:
             token = self._front.sessions.token(session)
             exchange.headers = {**(exchange.headers or {}), "Mcp-Session-Id": token}
@@ -102,10 +101,8 @@ class Streamable:
         session = await self._session(exchange)
         call = Call("", {}, exchange.caller, request.headers, endpoint)
         if request.method == "DELETE":
-            self._front.handshake.join(session, call)
-            session.latest = call
             await self._front.sessions.change(session, ended=True)
         else:
-            exchange.hold(call)
+            exchange.hold()
             await self._front.handshake.stream(session, call, exchange)
         return 200, None

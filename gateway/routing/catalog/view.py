@@ -2,18 +2,20 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cachetools import LRUCache
 
 from gateway.protocol import errors, methods
 from gateway.protocol.call import Call
+from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError, NoResourceError
 from gateway.protocol.methods import Kind
-from gateway.routing.catalog.listing import Listing
 from gateway.routing.catalog.lists import Catalog
+from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.mount import Mount
 from gateway.routing.naming import names
+from gateway.routing.naming.listing import Listing
 
 Route = tuple[Mount, str]
 """An upstream, and its own name for what was asked."""
@@ -35,23 +37,35 @@ def _link_key(call: Call, uri: str) -> tuple[str, bytes]:
 
 
 class View:
+    """What one endpoint shows under one config."""
+
     def __init__(
-        self, mounts: Iterable[Mount], own: bool, separator: str, catalog: Catalog, links: Links
+        self,
+        mounts: Iterable[Mount],
+        own: bool,
+        separator: str,
+        tools: Mapping[str, OwnTool],
+        catalog: Catalog,
+        links: Links,
     ) -> None:
         self.mounts = list(mounts)
+        self.tools = tools
         self.own = own
         """Whether this is one upstream's endpoint, where names have no prefix."""
         self.forwarded = tuple({name for m in self.mounts for name in m.server.forward_headers})
         self._separator = separator
         self._catalog = catalog
         self._links = links
-        self._prefixed = {} if own else {m.prefix: m for m in self.mounts if m.prefix}
+        self._prefixed = {} if own else {m.names.prefix: m for m in self.mounts if m.names.prefix}
         # URL parsers lower the case of a host.
         self._in_uris = {prefix.lower(): mount for prefix, mount in self._prefixed.items()}
-        self._plain = [mount for mount in self.mounts if own or not mount.prefix]
+        self._plain = [mount for mount in self.mounts if own or not mount.names.prefix]
+
+    def visible_to(self, caller: Caller) -> list[Mount]:
+        return [mount for mount in self.mounts if mount.names.visible_to(caller)]
 
     def expose(self, mount: Mount, kind: Kind, own: str) -> str:
-        return own if self.own else mount.expose(kind, own)
+        return own if self.own else mount.names.expose(kind, own)
 
     def cut(self, kind: Kind, name: str) -> Route | None:
         """The route that a name's prefix points to."""
@@ -74,25 +88,25 @@ class View:
     def _maybe_shortened(self, name: str) -> list[Mount]:
         if name[-names.DIGEST_LENGTH :][:1] != "_":
             return []
-        return [mount for mount in self.mounts if mount.may_have_shortened(name)]
+        return [mount for mount in self.mounts if mount.names.may_have_shortened(name)]
 
     async def route(self, kind: Kind, name: str, call: Call) -> Route:
         """Raises as for an unknown name if there is no route that the caller may use."""
         route = self.direct(kind, name) or await self._search(kind, name, call)
-        if route is None or not route[0].permits(call.caller, kind, route[1]):
+        if route is None or not route[0].names.permits(call.caller, kind, route[1]):
             raise unknown(kind, name)
         return route
 
     async def _search(self, kind: Kind, name: str, call: Call) -> Route | None:
         catalog, cut = self._catalog, self.cut(kind, name)
         for mount in self._maybe_shortened(name) if kind is methods.TOOLS else ():
-            if mount.visible_to(call.caller):
+            if mount.names.visible_to(call.caller):
                 listing = await catalog.definitions(mount, kind, call)
                 if listing and name not in listing.shortened:
                     listing = await catalog.relist(mount, kind, call, anew=True)
                 if listing and name in listing.shortened:
                     return mount, listing.shortened[name]
-        plain = [mount for mount in self._plain if mount.permits(call.caller, kind, name)]
+        plain = [mount for mount in self._plain if mount.names.permits(call.caller, kind, name)]
         if cut:
             # An unprefixed upstream that is itself a gateway may list names of this form.
             others = await self._listers(plain, kind, name, call)
@@ -101,7 +115,7 @@ class View:
             return cut
         candidates = plain
         if kind.by_uri:
-            candidates = [m for m in self.mounts if m.permits(call.caller, kind, name)]
+            candidates = [m for m in self.mounts if m.names.permits(call.caller, kind, name)]
         if len(plain) == 1 and candidates == plain:
             return plain[0], name
         owner = await self._owner(candidates, kind, name, call, anew=False)
@@ -112,7 +126,7 @@ class View:
 
     def _only_choice(self, plain: list[Mount], kind: Kind, call: Call) -> Mount | None:
         """An unlisted name is forwarded, but never to a guess among several."""
-        offers = ((mount, mount.upstream.offer(call)) for mount in plain)
+        offers = ((mount, mount.backend.offer(call)) for mount in plain)
         able = [m for m, offer in offers if offer is None or kind.capability in offer.capabilities]
         return able[0] if len(able) == 1 else None
 
@@ -159,7 +173,7 @@ class View:
         """The form in which a client gets a URI from a result, and can read it back."""
         if self.own:
             return uri
-        exposed = names.qualify(mount.prefix, uri)
+        exposed = names.qualify(mount.names.prefix, uri)
         if exposed == uri:
             self._links[_link_key(call, uri)] = mount.name
         return exposed

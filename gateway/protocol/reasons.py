@@ -1,0 +1,40 @@
+"""Why a request failed, as a word that programs can test. Clients are never told it."""
+
+from enum import StrEnum, auto
+
+
+class Reason(StrEnum):
+    """The values appear in audit lines and on `/status`, so they keep their spelling."""
+
+    # The request.
+    INVALID_REQUEST = auto()
+    OVER_LIMIT = auto()
+    GATEWAY_ERROR = auto()
+
+    # The upstream's own answer.
+    UPSTREAM_ERROR = auto()
+    UNREADABLE_ANSWER = auto()
+    BUSY = auto()
+    SERVER_FAILED = auto()
+
+    # Starting a program.
+    COMMAND_NOT_FOUND = auto()
+    ARGUMENTS_IN_COMMAND = auto()
+    NO_WORKING_FOLDER = auto()
+    CANNOT_START = auto()
+    EXITED = auto()
+
+    # Reaching a server.
+    UNREACHABLE = auto()
+    CERTIFICATE = auto()
+    NOT_AN_ENDPOINT = auto()
+    NO_TOKEN = auto()
+    CREDENTIALS_REFUSED = auto()
+    SESSION_REFUSED = auto()
+    DISCONNECTED = auto()
+
+    # Waiting.
+    LAUNCH_TIMEOUT = auto()
+    CONNECT_TIMEOUT = auto()
+    LIST_TIMEOUT = auto()
+    TIMEOUT = auto()

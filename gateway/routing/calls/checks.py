@@ -1,0 +1,43 @@
+"""What speaks against a request before it is sent. Nothing here changes the request."""
+
+from typing import Any
+
+from gateway.protocol import errors, headers, methods, wire
+from gateway.protocol.call import Call
+from gateway.protocol.errors import McpError
+from gateway.protocol.methods import Kind
+from gateway.routing.naming.entries import Definition
+
+_QUOTE, _BRACE = ord('"'), ord("{")
+
+
+def required_text(fields: wire.Fields, key: str, of: str) -> str:
+    found = wire.text(fields.get(key))
+    if found is None:
+        raise errors.invalid_params(f"{of} needs a {key!r} that is a string")
+    return found
+
+
+def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError | None:
+    """What is wrong with a get's or call's arguments, by its definition if that is known."""
+    raw = call.params.get("arguments")
+    if raw is not None and raw == wire.NULL:
+        raw = None
+    if raw is not None and memoryview(raw)[0] != _BRACE:
+        return errors.invalid_params("The arguments must be an object")
+    if kind is not methods.TOOLS:
+        return _prompt_problem(definition, raw)
+    if definition and definition.mirrors and call.mirrored:
+        return headers.check(definition.mirrors, raw, call.headers)
+    return None
+
+
+def _prompt_problem(definition: Definition | None, raw: Any) -> McpError | None:
+    arguments = {} if raw is None else wire.fields(raw) or {}
+    for name, value in arguments.items():
+        if memoryview(value)[0] != _QUOTE:
+            return errors.invalid_params(f"The argument {errors.quoted(name)} must be a string")
+    if definition and (missing := [n for n in definition.required if n not in arguments]):
+        named = ", ".join(map(errors.quoted, missing))
+        return errors.invalid_params(f"Missing required argument: {named}")
+    return None

@@ -1,0 +1,35 @@
+"""One backend's list of one kind."""
+
+from dataclasses import dataclass, field
+
+from gateway.routing.naming.entries import Definition
+
+_ENTRY_OVERHEAD = 250
+
+
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class Listing:
+    """The entries that passed the filters and the lock. It does not change once it is cached."""
+
+    entries: dict[str, Definition] = field(default_factory=dict)
+    """By own name, in the upstream's order."""
+    digest: bytes = b""
+    size: int = 0
+    withheld: dict[str, str] = field(default_factory=dict)
+    """The difference from the lock file, by own name."""
+    shortened: dict[str, str] = field(default_factory=dict)
+    source: bytes = b""
+    """The entries as they came, while other replicas may want them."""
+
+    def add(self, name: str, definition: Definition) -> None:
+        self.entries[name] = definition
+        self.size += len(definition.body) + _ENTRY_OVERHEAD
+
+    def reserved(self) -> "Listing":
+        """The same names with nothing to show, so that no other upstream is listed under them."""
+        return Listing(dict.fromkeys(self.entries, Definition(b"")), self.digest + b"reserved")
+
+
+EMPTY = Listing()
+UNDECLARED = Listing()
+"""Stands for the list of a backend that lacks the capability."""

@@ -1,0 +1,61 @@
+"""The settings that the parts of one upstream follow."""
+
+from collections.abc import Mapping
+
+from gateway.config.model import Limits, Server, Timeouts
+from gateway.config.settings import Settings
+from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.reasons import Reason
+from gateway.protocol.wire import MalformedError
+
+Forwarded = tuple[tuple[str, str], ...]
+"""The headers that one caller's requests take upstream."""
+
+_REACH = frozenset({
+    "url", "command", "args", "env", "cwd", "headers", "forward_headers", "ca_file", "oauth",
+    "transport", "protocol", "isolation",
+})  # fmt: skip
+"""The settings whose change needs new connections."""
+
+
+class UpstreamSettings:
+    """An upstream's name, its entry, and the limits and time-outs in force.
+
+    It keeps its entry when a reload removes that, so that the last calls can end.
+    """
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self.server = settings.config.servers[name]
+        self.log_extra = {"upstream": name}
+        self._settings = settings
+
+    @property
+    def limits(self) -> Limits:
+        return self._settings.config.limits
+
+    @property
+    def timeouts(self) -> Timeouts:
+        return self._settings.config.timeouts
+
+    def take(self, server: Server) -> bool:
+        """Follow a changed entry, unless that needs new connections."""
+        same = all(getattr(self.server, key) == getattr(server, key) for key in _REACH)
+        if same:
+            self.server = server
+        return same
+
+    def forwarded(self, headers: Mapping[str, str]) -> Forwarded:
+        wanted = self.server.forward_headers
+        if not wanted:
+            return ()
+        return tuple((to.lower(), headers[name]) for name, to in wanted.items() if name in headers)
+
+    def fault(self, cause: Cause, what: str, reason: Reason | None = None) -> Fault:
+        return Fault(self.name, cause, what, reason=reason)
+
+    def disconnected(self) -> Fault:
+        return self.fault(Cause.BROKEN, "was disconnected")
+
+    def unreadable(self, error: MalformedError) -> Fault:
+        return self.fault(Cause.UNUSABLE, f"sent an unreadable answer. {error.message}")
