@@ -151,6 +151,10 @@ class Offer:
         instructions = wire.text(result.get("instructions")) or ""
         return cls(revision, carried | _passing(groups), instructions)
 
+    def serves(self, method: str) -> bool:
+        """Whether the server has declared what this routed method needs."""
+        return methods.CAPABILITY[method] in self.capabilities
+
     def has(self, capability: str, flag: str) -> bool:
         return flag in self.capabilities.get(capability, ())
 

@@ -112,7 +112,7 @@ class Stateless(Connection):
 
     async def call(self, flight: Flight) -> Reply:
         call = flight.call
-        if methods.CAPABILITY[call.method] not in self.offer.capabilities:
+        if not self.offer.serves(call.method):
             # Nothing tells a client that a stateless server was upgraded.
             if clock.now() - self._offered_at > _OFFER_LASTS:
                 self._offered_at = clock.now()
