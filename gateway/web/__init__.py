@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gateway.web.base import (
-    MAX_REDIRECTS,
+    CertificateError,
     Client,
     RedirectError,
     Response,
@@ -26,7 +26,7 @@ from gateway.web.proxies import proxy_for
 from gateway.web.trust import tls_context
 
 __all__ = [
-    "MAX_REDIRECTS",
+    "CertificateError",
     "Client",
     "RedirectError",
     "Response",

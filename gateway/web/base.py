@@ -7,7 +7,7 @@ from yarl import URL
 
 from gateway import __version__
 
-MAX_REDIRECTS = 3
+_MAX_REDIRECTS = 3
 IDLE = 4
 """Seconds for which a connection is reused. Node and uvicorn close an idle one after 5 s, and a
 tool call sent into that close could not be repeated."""
@@ -36,6 +36,10 @@ class UnsendableError(WebError):
 
     def __init__(self) -> None:
         super().__init__("its URL or a header is not valid", sent=False)
+
+
+class CertificateError(WebError):
+    """The server's certificate is not trusted."""
 
 
 class RedirectError(WebError):
@@ -112,7 +116,7 @@ class Client(ABC):
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
         """Like `send`, but follows the redirects that keep the method and the origin."""
-        for _ in range(MAX_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             response = await self.send(method, url, headers, body)
             status = response.status
             if not (status in (307, 308) or (method == "GET" and status in (301, 302, 303))):

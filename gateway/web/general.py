@@ -41,7 +41,7 @@ def _translated(error: Exception) -> WebError:
         case aiohttp.ClientHttpProxyError():
             reason = f"the proxy answered HTTP {error.status}"
         case aiohttp.ClientConnectorCertificateError():
-            reason = _cause(error.certificate_error)
+            return base.CertificateError(_cause(error.certificate_error), sent=False)
         case aiohttp.ClientConnectorError():
             reason = _cause(error.os_error)
         case aiohttp.ConnectionTimeoutError():

@@ -1,11 +1,9 @@
 """One HTTP request to an upstream: credentials, redirects, and what a failure means."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import Protocol, TypeVar
-
-from yarl import URL
+from typing import Protocol
 
 from gateway import clock, web
 from gateway.auth.errors import CredentialsError
@@ -13,8 +11,6 @@ from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.upstream.settings import UpstreamSettings
 from gateway.web import Response, WebError
-
-T = TypeVar("T")
 
 _MAX_RETRY_AFTER = 3600
 _LINGER = 0.1
@@ -49,66 +45,54 @@ class Remote:
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
         """The response, which the caller must close."""
-        settings = self.settings
         if self._static:
             headers = {**self._static, **headers}
         credentials = None if "authorization" in headers else self._credentials
-        may_renew, redirects = True, 0
-        while redirects <= web.MAX_REDIRECTS:
-            if credentials:
-                headers = {**headers, "authorization": await self._ask(credentials.authorization())}
-            try:
-                if self._client is None:
-                    timeout = settings.timeouts.connect
-                    self._client = web.client_for(self.url, settings.server.ca_file, timeout)
-                response = await self._client.send(method, url, headers, body)
-            except WebError as error:
-                raise self.broken(error) from None
-            status = response.status
-            if status < 300:
-                return response
-            if status >= 400 and not (status in (401, 403) and credentials and may_renew):
+        try:
+            client = self._client or self._make_client()
+            if credentials is None:
+                return await client.request(method, url, headers, body)
+            token = await credentials.authorization()
+            response = await client.request(method, url, {**headers, "authorization": token}, body)
+            if response.status not in (401, 403):
                 return response
             response.close()
-            if credentials and status >= 400:
-                may_renew = False
-                challenge = response.header_list("www-authenticate")
-                if not await self._ask(credentials.rejected(headers["authorization"], challenge)):
-                    raise self.refusal(response)
-            elif status in (307, 308) or method == "GET":
-                url, redirects = self.resolve(response.header("location"), url), redirects + 1
-            else:
+            if not await credentials.rejected(token, response.header_list("www-authenticate")):
                 raise self.refusal(response)
-        raise settings.fault(Cause.FAILED, "redirects in a loop")
-
-    async def _ask(self, credentials_step: Awaitable[T]) -> T:
-        try:
-            return await credentials_step
+            token = await credentials.authorization()
+            return await client.request(method, url, {**headers, "authorization": token}, body)
+        except WebError as error:
+            raise self.broken(error) from None
         except CredentialsError as error:
-            raise self.settings.fault(
-                Cause.DENIED, f"has no usable token: {error}", Reason.NO_TOKEN
-            ) from None
+            what = f"has no usable token: {error}"
+            raise self.settings.fault(Cause.DENIED, what, Reason.NO_TOKEN) from None
+
+    def _make_client(self) -> web.Client:
+        settings = self.settings
+        self._client = web.client_for(self.url, settings.server.ca_file, settings.timeouts.connect)
+        return self._client
 
     def resolve(self, reference: str, base: str) -> str:
-        """A URL that the upstream pointed to. Credentials would follow, so it must be its own."""
+        """A URL that the upstream pointed to, which must be its own."""
         try:
-            own, url = URL(self.url), URL(base).join(URL(reference))
-            same = web.same_origin(url, own)
-        except ValueError:
-            raise self.settings.fault(Cause.FAILED, "pointed to something that is no URL") from None
-        if not same:
-            what = "pointed to another origin; if that is right, put the new URL in the config"
-            raise Fault(self.settings.name, Cause.FAILED, what, detail=f"{url.scheme}://{url.host}")
-        return str(url)
+            return web.within_origin(base, reference)
+        except WebError as error:
+            raise self.broken(error) from None
 
     def broken(self, error: WebError) -> Fault:
+        if isinstance(error, web.RedirectError):
+            advice = "; if that is right, put the new URL in the config" if error.origin else ""
+            what = error.reason + advice
+            return Fault(self.settings.name, Cause.FAILED, what, detail=error.origin)
         if isinstance(error, web.UnsendableError):
             return self.settings.fault(
                 Cause.UNUSABLE, f"cannot be sent this request: {error.reason}"
             )
         if error.sent:
             return self.settings.fault(Cause.BROKEN, f"broke the connection: {error.reason}")
-        reason = Reason.CERTIFICATE if "certificate" in error.reason else Reason.UNREACHABLE
+        reason = (
+            Reason.CERTIFICATE if isinstance(error, web.CertificateError) else Reason.UNREACHABLE
+        )
         return self.settings.fault(Cause.UNREACHABLE, f"cannot be reached: {error.reason}", reason)
 
     def refusal(self, response: Response) -> Fault:
@@ -153,6 +137,8 @@ class Remote:
 
     async def close(self) -> None:
         _close_all(self._lingering)
+        if self._client:
+            await self._client.aclose()
         if self._credentials:
             await self._credentials.close()
 

@@ -13,6 +13,7 @@ from gateway.protocol.faults import Cause, Fault, too_large
 from gateway.protocol.reasons import Reason
 from gateway.tasks import wait_at_most, wait_while
 from gateway.upstream.settings import UpstreamSettings
+from gateway.upstream.transports import windows
 from gateway.upstream.transports.child_output import ChildOutput
 from gateway.upstream.transports.environment import child_environment
 from gateway.upstream.transports.multiplexed import Multiplexed
@@ -40,9 +41,7 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
     async def start(self) -> None:
         server = self.settings.server
         command, environment = server.command or "", child_environment(server.env)
-        if server.cwd and os.path.dirname(command):
-            command = os.path.join(server.cwd, command)
-        program = shutil.which(command, path=environment.get("PATH"))
+        program = _find(command, os.path.abspath(server.cwd or ""), environment)
         if server.cwd and not server.cwd.is_dir():
             why = "its working folder does not exist"
             raise self._cannot_start(why, Reason.NO_WORKING_FOLDER, str(server.cwd))
@@ -51,9 +50,12 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
             reason = Reason.ARGUMENTS_IN_COMMAND if spaced else Reason.COMMAND_NOT_FOUND
             raise self._cannot_start("its command was not found", reason, command)
         try:
+            line = [program, *server.args]
+            if sys.platform == "win32":
+                line, environment = windows.invocation(program, server.args, environment)
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                *(os.path.abspath(program), *server.args),
+                *line,
                 env=environment,
                 cwd=server.cwd,
                 start_new_session=True,
@@ -136,6 +138,15 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
                 _signal(group, signal.SIGKILL)
             process.close()
         await wait_at_most(self._exited.wait(), _PATIENCE)
+
+
+def _find(command: str, folder: str, environment: dict[str, str]) -> str | None:
+    """A program's absolute path. A command that has a path is relative to `folder`."""
+    if sys.platform == "win32":
+        return windows.find_program(command, folder, environment, os.path.isfile)
+    named = os.path.join(folder, command) if os.path.dirname(command) else command
+    found = shutil.which(named, path=environment.get("PATH"))
+    return found and os.path.abspath(found)
 
 
 def _signal(group: int, number: int) -> bool:
