@@ -4,6 +4,7 @@ import io
 
 KEEP_ALIVE = b": keep-alive\n\n"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_BEFORE_DATA = len(_BYTE_ORDER_MARK + b"data: ")
 _FRAGMENT = 200
 
 
@@ -31,10 +32,10 @@ class OverlongEnd(bytes):
 class Lines:
     """Cuts a stream at line feeds, holding no more than `limit` bytes."""
 
-    __slots__ = ("_limit", "_pending", "_skipping")
+    __slots__ = ("_pending", "_skipping", "limit")
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self.limit = limit
         self._pending: io.BytesIO | None = None
         self._skipping = False
 
@@ -43,7 +44,7 @@ class Lines:
         start = 0
         # `find` is many times faster over a long line than `split` is.
         while (end := chunk.find(b"\n", start)) >= 0:
-            if self._pending is None and end - start <= self._limit:
+            if self._pending is None and end - start <= self.limit:
                 found.append(chunk[start:end])
             else:
                 line = self._add(memoryview(chunk)[start:end], found).getvalue()
@@ -57,7 +58,7 @@ class Lines:
     def _add(self, piece: memoryview, found: list[bytes]) -> io.BytesIO:
         pending = self._pending = self._pending or io.BytesIO()
         pending.write(piece)
-        if not self._skipping and pending.tell() > self._limit:
+        if not self._skipping and pending.tell() > self.limit:
             self._skipping = True
             found.append(Overlong(pending.getvalue()[:_FRAGMENT]))
         if self._skipping:
@@ -74,12 +75,12 @@ class Events:
     """Reads server-sent events, as the HTML standard's section 9.2.6 describes."""
 
     __slots__ = (
-        *("_after_cr", "_data", "_first", "_id", "_limit", "_lines", "_name"),
-        *("last_id", "retry"),
+        *("_after_cr", "_data", "_first", "_id", "_lines", "_name"),
+        *("last_id", "limit", "retry"),
     )
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self.limit = limit
         self.last_id = b""
         """Where to resume."""
         self.retry: float | None = None
@@ -88,7 +89,7 @@ class Events:
 
     def restart(self) -> None:
         """Begin a new connection to the same stream."""
-        self._lines = Lines(self._limit + len(_BYTE_ORDER_MARK + b"data: "))
+        self._lines = Lines(self.limit)
         self._data: bytes | bytearray | None = None
         self._name = b""
         self._id = self.last_id
@@ -104,6 +105,7 @@ class Events:
         if 13 in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         events = []
+        self._lines.limit = self.limit + _BEFORE_DATA
         for text in self._lines.feed(chunk):
             if type(text) is not bytes:
                 raise EventTooLargeError
@@ -120,7 +122,7 @@ class Events:
             else:
                 field, _, content = text.partition(b":")
                 self._set(field, content.removeprefix(b" "))
-            if self._data and len(self._data) > self._limit:
+            if self._data and len(self._data) > self.limit:
                 raise EventTooLargeError
         return events
 

@@ -1,15 +1,16 @@
 """Opening a connection: which transport and which era does this server speak?"""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gateway.protocol import errors, methods, revisions, wire
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
-from gateway.protocol.headers import SESSION
 from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import Message
 from gateway.tasks import Tasks
@@ -18,12 +19,15 @@ from gateway.upstream.adapters.handshake import Session, Shared
 from gateway.upstream.adapters.owner import Streams
 from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.adapters.stateless import Stateless, own_request
+from gateway.upstream.greeting import Greeting, plainer
 from gateway.upstream.settings import Forwarded, UpstreamSettings
 from gateway.upstream.transports.base import Transport, next_id
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.transports.sse import Sse
 from gateway.upstream.transports.stdio import Stdio
 from gateway.upstream.transports.streamable import Streamable
+
+log = logging.getLogger(__name__)
 
 Opened = Stateless | Session
 Declare = Callable[[], Capabilities]
@@ -52,18 +56,21 @@ class Dialer:
         self.new_session = partial(Session, chores, streams, parking, Shared())
         self.transport: str = "stdio" if self.remote is None else settings.server.transport
         self.revision: str | None = None
+        self.era_is_certain = True
+        """False after `server/discover` has failed in a way that may pass."""
 
     async def open(self, declare: Declare, forwarded: Forwarded) -> Opened:
         settings = self.settings
         timeouts = settings.timeouts
         setting = "connect" if self.remote else "launch"
         patience = getattr(timeouts, setting)
+        remembered = self.revision if self.era_is_certain else None
         try:
             async with asyncio.timeout(patience):
                 try:
-                    opened = await _Attempt(self, declare, forwarded).run(self.revision)
+                    opened = await _Attempt(self, declare, forwarded).run(remembered)
                 except McpError as error:
-                    if self.revision is None or not _wrong_way(error):
+                    if remembered is None or not _wrong_way(error):
                         raise
                     opened = await _Attempt(self, declare, forwarded).run(None)
         except TimeoutError:
@@ -75,6 +82,13 @@ class Dialer:
         except McpError as error:
             what = f"refused to connect: {excerpt(error.message, 200)} ({error.code})"
             raise Fault(settings.name, Cause.FAILED, what, about_caller=bool(forwarded)) from None
+        except Exception as error:
+            # Anything else would leave the upstream starting for ever.
+            log.debug("Opening a connection failed", exc_info=True, extra=settings.log_extra)
+            what = f"cannot be opened: {type(error).__name__}"
+            raise Fault(
+                settings.name, Cause.FAILED, what, detail=excerpt(str(error), 200)
+            ) from None
         self.transport, self.revision = opened.transport.name, opened.offer.revision
         return opened
 
@@ -101,6 +115,7 @@ class _Attempt:
         self._declare = declare
         self._forwarded = forwarded
         self._tried: list[Transport] = []
+        self._greeted = False
 
     async def run(self, remembered: str | None) -> Opened:
         server, remote = self._settings.server, self._dialer.remote
@@ -128,13 +143,29 @@ class _Attempt:
         self._tried.append(transport)
         return transport
 
-    async def _initialize(self, transport: Transport) -> Session:
-        session = self._dialer.new_session(transport, self._declare())
-        wanted = self._settings.server.protocol
-        await session.initialize(
-            wanted if wanted in revisions.HANDSHAKE else revisions.HANDSHAKE[0]
-        )
-        return session
+    async def _initialize(self, new_transport: Callable[[], Transport]) -> Session:
+        """If the server refuses, plainer greetings are tried. Its first refusal is the error."""
+        asked, wanted = self._declare(), self._settings.server.protocol
+        forced = wanted in revisions.HANDSHAKE
+        greeting: Greeting | None = Greeting(wanted if forced else revisions.HANDSHAKE[0], asked)
+        refusals: list[McpError] = []
+        while greeting:
+            session = self._dialer.new_session(new_transport(), greeting.capabilities)
+            try:
+                await session.initialize(greeting.revision)
+            except McpError as error:
+                refusals.append(error)
+                greeting = plainer(greeting, error, forced)
+                continue
+            if greeting.capabilities is not asked:
+                text = "It refused the capabilities %s, and was told %s"
+                log.warning(
+                    text, asked.key, greeting.capabilities.key, extra=self._settings.log_extra
+                )
+                # The session still serves the clients that it was opened for.
+                session.capabilities = asked
+            return session
+        raise refusals[0]
 
     async def _discover(self, transport: Transport, again: bool = True) -> Stateless | None:
         """None means that the server speaks a handshake revision."""
@@ -149,6 +180,8 @@ class _Attempt:
                 raise
             message = fault.reply or Message()
         error = wire.error_of(message.error) if message.error is not None else None
+        if error and error.code == errors.INTERNAL_ERROR and not transport.multiplexed:
+            self._dialer.era_is_certain = False
         told = (wire.fields(error.data) if error else message.result) or {}
         offered = wire.value(told.get("supported" if error else "supportedVersions"))
         offered = offered if isinstance(offered, list) else []
@@ -166,15 +199,46 @@ class _Attempt:
         return None
 
     async def _http(self, remote: Remote, handshake: bool) -> Opened:
-        if not handshake:
-            # Some handshake servers open a session even for this, which closing then ends.
-            probe = self._try(Streamable(remote, self._forwarded))
-            if stateless := await self._discover(probe):
-                probe.opening = False
-                probe.headers.pop(SESSION, None)
-                return stateless
+        if handshake:
+            return await self._greet(remote)
+        dialer, server = self._dialer, self._settings.server
+        dialer.era_is_certain = True
         try:
-            return await self._initialize(self._try(Streamable(remote, self._forwarded)))
+            opened = await self._probe(self._discover_http(remote), partial(self._greet, remote))
+        except Fault as fault:
+            # Handshake servers, and firewalls before them, refuse an unknown method in these ways.
+            doubtful = fault.http_status in (500, 501) or (
+                fault.http_status == 403 and not server.oauth
+            )
+            if self._greeted or not doubtful or server.protocol != "auto":
+                raise
+            dialer.era_is_certain = False
+            try:
+                opened = await self._initialize(partial(self._streamable, remote))
+            except McpError:
+                raise fault from None
+        if isinstance(opened, Session) and not dialer.era_is_certain:
+            # The server is answering now, so a failure that has passed shows itself here.
+            with suppress(Fault, TimeoutError):
+                async with asyncio.timeout(self._settings.timeouts.probe_silence):
+                    return await self._discover_http(remote) or opened
+        return opened
+
+    def _streamable(self, remote: Remote) -> Streamable:
+        return self._try(Streamable(remote, self._forwarded))
+
+    async def _discover_http(self, remote: Remote) -> Stateless | None:
+        # Some handshake servers open a session even for this, which closing then ends.
+        probe = self._streamable(remote)
+        if stateless := await self._discover(probe):
+            probe.drop_session()
+            self._dialer.era_is_certain = True
+        return stateless
+
+    async def _greet(self, remote: Remote) -> Session:
+        self._greeted = True
+        try:
+            return await self._initialize(partial(self._streamable, remote))
         except Fault as fault:
             old = fault.cause is Cause.REFUSED and _code(fault) not in errors.STATELESS_CODES
             if not old or self._settings.server.transport == "http":
@@ -187,16 +251,17 @@ class _Attempt:
     async def _sse(self, remote: Remote) -> Session:
         transport = self._try(Sse(remote, self._forwarded))
         await transport.start()
-        return await self._initialize(transport)
+        return await self._initialize(lambda: transport)
 
     async def _stdio(self, handshake: bool) -> Opened:
         process = self._try(self._dialer.new_process())
         await process.start()
+        greet = partial(self._initialize, lambda: process)
         if handshake:
-            return await self._initialize(process)
+            return await greet()
         try:
             process.output.probing = self._settings.server.protocol == "auto"
-            opened = await self._probe(process)
+            opened = await self._probe(self._discover(process), greet)
             process.output.probing = False
             return opened
         except Fault as fault:
@@ -207,16 +272,21 @@ class _Attempt:
         await process.close()
         return await self._stdio(handshake=True)
 
-    async def _probe(self, process: Stdio) -> Opened:
+    async def _probe(
+        self,
+        discover: Coroutine[Any, Any, Stateless | None],
+        greet: Callable[[], Coroutine[Any, Any, Session]],
+    ) -> Opened:
+        """Some handshake servers never answer the probe, so after a silence both are sent."""
         tasks = Tasks(McpError)
         try:
-            discovery = tasks.spawn(self._discover(process))
+            discovery = tasks.spawn(discover)
             forced = self._settings.server.protocol != "auto"
             silence = None if forced else self._settings.timeouts.probe_silence
             await asyncio.wait([discovery], timeout=silence)
             if discovery.done():
-                return discovery.result() or await self._initialize(process)
-            greeting = tasks.spawn(self._initialize(process))
+                return discovery.result() or await greet()
+            greeting = tasks.spawn(greet())
             await asyncio.wait([discovery, greeting], return_when=asyncio.FIRST_COMPLETED)
             if not discovery.done() and (error := greeting.exception()):
                 # A stateless server refuses the greeting, and may answer the two in any order.

@@ -74,14 +74,15 @@ async def test_any_other_answer_means_handshake(upstream, serve, status, body):
         ),
     ],
 )
-async def test_these_answers_never_lead_to_a_handshake(upstream, serve, status, body):
+async def test_these_answers_do_not_fix_the_era(upstream, serve, status, body):
     docs = await upstream()
     docs.refuse(status, body, method="server/discover", times=2)
     gateway = await serve({"docs": docs}, timeouts=QUICK)
 
     await gateway.reaches("docs", state="up", era="stateless")
 
-    assert docs.count("initialize") == 0
+    # Handshake servers refuse an unknown method with these two, so a greeting is worth a try.
+    assert docs.count("initialize") == (2 if status in (403, 500) else 0)
 
 
 @pytest.mark.parametrize("status", [400, 404, 405])

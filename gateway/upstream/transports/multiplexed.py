@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 
-from gateway.protocol import revisions, wire
+from gateway.protocol import lenient, revisions, wire
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.wire import MalformedError, Message
 from gateway.upstream.settings import UpstreamSettings
@@ -67,7 +67,7 @@ class Multiplexed(Transport):
         named = meta.get(revisions.SUBSCRIPTION_ID) or params.get("progressToken")
         if self.stateless:
             named = named or params.get("requestId")
-        id = wire.value(named)
+        id = lenient.own_id(wire.value(named))
         pending = self._pending.get(id) if type(id) is int else None
         return pending[1] if pending else self.on_message
 

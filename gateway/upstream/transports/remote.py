@@ -36,6 +36,8 @@ class Remote:
     ) -> None:
         self.settings = settings
         self.url = url
+        self.answers_on_get = False
+        """Whether the server has been seen to answer a POST on a session's GET stream."""
         self._client: web.Client | None = None
         self._static = {name.lower(): value for name, value in settings.server.headers.items()}
         self._lingering: list[Response] = []

@@ -5,6 +5,7 @@ from gateway.protocol.framing import Events
 from gateway.protocol.headers import EVENTS
 from gateway.tasks import Tasks
 from gateway.upstream.settings import Forwarded
+from gateway.upstream.transports.cookies import Cookies
 from gateway.upstream.transports.multiplexed import Multiplexed
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.transports.streamable import is_stream, next_events
@@ -33,6 +34,7 @@ class Sse(Multiplexed):
             raise remote.refusal(response)
         while self._endpoint is None:
             await self._read_some(response)
+        Cookies(self.settings.server, self._headers).take(response, remote.url, self._endpoint)
         self._tasks.spawn(self._read(response))
 
     async def _read_some(self, response: Response) -> None:

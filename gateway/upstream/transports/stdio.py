@@ -30,8 +30,7 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
 
     def __init__(self, settings: UpstreamSettings, is_down: Callable[[], bool]) -> None:
         super().__init__(settings)
-        self._limit = settings.limits.upstream_message_bytes
-        self._lines = framing.Lines(self._limit)
+        self._lines = framing.Lines(settings.limits.upstream_message_bytes)
         self.output = ChildOutput(settings, is_down)
         self._exited = asyncio.Event()
         self._process: asyncio.SubprocessTransport | None = None
@@ -63,6 +62,9 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         except OSError as error:
             path = error.filename or command
             raise self._cannot_start(error.strerror, Reason.CANNOT_START, path) from None
+        except UnicodeEncodeError as error:
+            why = f"its args or env hold text that the locale's encoding ({error.encoding}) lacks"
+            raise self._cannot_start(why, Reason.CANNOT_START, command) from None
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     def _cannot_start(self, why: object, reason: Reason, path: str) -> Fault:
@@ -75,7 +77,7 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
             await asyncio.sleep(_LAST_WORDS)
             self._ended()
         self._check_open()
-        if self._input.get_write_buffer_size() > self._limit:
+        if self._input.get_write_buffer_size() > self.settings.limits.upstream_message_bytes:
             what = "is not reading its input (limits.upstream_message_bytes are waiting)"
             raise self.settings.fault(Cause.BUSY, what)
         self._input.write(framing.line(body))
@@ -84,9 +86,11 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         if fd == 2:
             self.output.feed(data)
             return
+        # A reload may have changed the limit since the process began.
+        limit = self._lines.limit = self.settings.limits.upstream_message_bytes
         for line in self._lines.feed(data):
             if type(line) is not bytes:
-                self._fail_answer(line, too_large(self.settings.name, self._limit))
+                self._fail_answer(line, too_large(self.settings.name, limit))
                 continue
             # A banner without a line break of its own may stand before the message.
             start = 0 if line[:1] in b"{[" else line.find(b'{"')
