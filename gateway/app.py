@@ -158,7 +158,7 @@ class Core:
         capabilities: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
         """One stateless request by the local caller. Raises McpError."""
-        meta = revisions.stateless_meta(capabilities or {})
+        meta = revisions.stateless_meta(capabilities or {}) | params.get("_meta", {})
         sent = wire.fields(Raw(wire.encode({**params, "_meta": meta}))) or {}
         call = Call(method, sent, endpoint=Endpoint(server))
         _, data = await self.front.stateless.answer(1, call, _Nowhere())

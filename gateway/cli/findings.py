@@ -12,6 +12,7 @@ from gateway.cli.remote import Json
 from gateway.config.load import ITSELF
 from gateway.config.model import Config
 from gateway.protocol.reasons import Reason
+from gateway.routing.calls.search_tools import SEARCH
 
 MOST_TOOLS = 128
 LOCK_FIX = (
@@ -84,6 +85,14 @@ def of_lock(change: Change) -> Finding:
     return Finding("error", change.upstream, message, LOCK_FIX, change.diff)
 
 
+def of_models(models: Json) -> Iterator[Finding]:
+    for source, about in models.items():
+        if about["error"]:
+            message = f"Search goes by words only. The model {source!r} did not load: "
+            fix = "Install the gateway with its `embeddings` extra, and check `search.model`."
+            yield Finding("error", None, message + about["error"], fix)
+
+
 def of_config(config: Config) -> Iterator[Finding]:
     for message in idle_denials(config):
         yield Finding("warning", None, message, "Write <prefix>__<name>, or *__<name>.")
@@ -111,9 +120,9 @@ def of_gateway(status: Json, tools: list[str]) -> Iterator[Finding]:
             "warning",
             None,
             f"Clients get {len(tools)} tools, and some refuse more than {MOST_TOOLS}.",
-            "Hide some with `exclude` or `include`, or connect such a client to /mcp?servers=a,b.",
+            "Set `search: true`, give such a client a profile, or hide some with `exclude`.",
         )
-    if tools:
+    if tools and SEARCH not in tools:
         yield Finding(
             "note",
             None,

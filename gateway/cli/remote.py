@@ -38,7 +38,7 @@ class Remote:
             raise typer.BadParameter("it is not an http(s) URL", param_hint="--url") from None
         path = parts.path.rstrip("/").removesuffix("/mcp")
         self._endpoint = parts._replace(path=f"{path}/mcp").geturl()
-        root = re.sub(r"/servers/[^/]+$", "", path)
+        root = re.sub(r"/(servers|profiles)/[^/]+$", "", path)
         self._root = parts._replace(path=root, query="", fragment="").geturl()
         self._place = parts.netloc.rpartition("@")[2]
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
@@ -51,7 +51,7 @@ class Remote:
         mirrored = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
         if "name" in params:
             mirrored[headers.NAME] = headers.encode(params["name"])
-        meta = revisions.stateless_meta(capabilities or {})
+        meta = revisions.stateless_meta(capabilities or {}) | params.get("_meta", {})
         meta[revisions.CLIENT_INFO] = revisions.IDENTITY
         request = wire.request(next(self._ids), method, params | {"_meta": meta})
         response, body = await self._send(

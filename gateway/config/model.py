@@ -10,7 +10,7 @@ from gateway.config.errors import Invalid, Location, quoted
 from gateway.config.secrets import of_config
 from gateway.config.sections.auth import Access, Auth, Grant, Key, OAuth, RateLimit
 from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
-from gateway.config.sections.catalog import Profile, ProfileName
+from gateway.config.sections.catalog import Override, Profile, ProfileName, Search, SearchChoice
 from gateway.config.sections.listen import Listen, Tls, is_loopback
 from gateway.config.sections.prefixes import cuts_cleanly, prefix_from
 from gateway.config.sections.server import Server, UpstreamOAuth
@@ -28,8 +28,10 @@ __all__ = [
     "Listen",
     "Log",
     "OAuth",
+    "Override",
     "Profile",
     "RateLimit",
+    "Search",
     "Server",
     "Timeouts",
     "Tls",
@@ -58,8 +60,11 @@ class Config(Section):
     prompts_as_tools: bool = setting(
         "Add the tools `list_prompts` and `get_prompt`, for clients without prompts.", False
     )
+    search: SearchChoice = setting(
+        "List three tools that find and call the others, in place of every tool.", False
+    )
     profiles: dict[ProfileName, Profile] = setting(
-        "Named sets of rules, which keys, scopes and groups can be granted.", {}
+        "Named sets of rules and options, each served at `/profiles/NAME/mcp`.", {}
     )
     lock_file: FilePath | None = setting(
         "Withhold definitions that differ from this file, which `prompt-gateway lock` writes.", None
@@ -105,6 +110,24 @@ class Config(Section):
         """Every `allow` and `deny` pair as it is written, with its place."""
         yield from ((("auth", *at), grant) for at, grant in self.auth.rules())
         yield from ((("profiles", name), profile) for name, profile in self.profiles.items())
+
+    def search_at(self, profile: str | None) -> Search | None:
+        """The search at an endpoint, if it is on. What a profile leaves out is the top level's."""
+        own = self.profiles[profile].search if profile in self.profiles else None
+        if not (self.search if own is None else own):
+            return None
+        usual = self.search if isinstance(self.search, Search) else Search()
+        changes = own.model_dump(exclude_unset=True) if isinstance(own, Search) else None
+        return usual.model_copy(update=changes) if changes else usual
+
+    def prompts_as_tools_at(self, profile: str | None) -> bool:
+        own = self.profiles[profile].prompts_as_tools if profile in self.profiles else None
+        return self.prompts_as_tools if own is None else own
+
+    def models(self) -> set[str]:
+        """The embedding models that any endpoint searches with."""
+        searches = map(self.search_at, (None, *self.profiles))
+        return {search.model for search in searches if search and search.model}
 
     def with_profiles(self, grant: G) -> G:
         """The grant as if the rules of its profiles were written into it."""

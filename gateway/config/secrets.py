@@ -58,6 +58,9 @@ def _of_server(server: Server) -> Iterator[str]:
     for flag, value in pairwise(server.args):
         if re.fullmatch(r"--?[\w-]+", flag) and _names_a_secret(flag) and value[:1] != "-":
             yield from credential_parts(value)
+    for name, fixed in (a for each in server.overrides.values() for a in each.arguments.items()):
+        if isinstance(fixed, str):
+            yield from credential_parts(fixed) if _names_a_secret(name) else _in_text(fixed)
     for text in (*server.args, *server.env.values()):
         yield from _in_text(text)
 

@@ -40,6 +40,10 @@ class Endpoint(NamedTuple):
     own: str | None = None
     """One upstream, under its own names."""
     only: frozenset[str] | None = None
+    profile: str | None = None
+    """Whose options hold. Its rules have become part of the caller's."""
+    bare: bool = False
+    """Whether it shows the upstreams' tools and none of the gateway's, whatever the options."""
 
     def has(self, upstream: str) -> bool:
         return self.own in (None, upstream) and (self.only is None or upstream in self.only)
@@ -107,6 +111,9 @@ class Call(msgspec.Struct, eq=False, frozen=True):
     progress: Progress | None = None
     log_level: str | None = None
     retry: Retry | None = None
+
+    read_only: bool = False
+    """Whether the client has approved only a tool that says it changes nothing."""
 
     # Routing adds these for the backend.
     trace: dict[str, str] | None = None

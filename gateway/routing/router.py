@@ -14,13 +14,14 @@ from gateway.protocol.call import MERGED, Call, Endpoint, Reply
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.routing.backend import Audience, Backend, ClientEvent, Status
-from gateway.routing.calls import prompt_tools
+from gateway.routing.calls import prompt_tools, search_tools
 from gateway.routing.calls.dispatch import Dispatcher
 from gateway.routing.catalog.describe import describe
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.merge import Merger
 from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.catalog.owners import clashes
+from gateway.routing.catalog.search import ListSearch
 from gateway.routing.catalog.view import Links, View
 from gateway.routing.changes.listener import Listener
 from gateway.routing.changes.notices import Notices
@@ -40,7 +41,20 @@ MakeBackend = Callable[[str, Audience], Backend]
 
 
 def _own_tools(config: Config, endpoint: Endpoint) -> dict[str, OwnTool]:
-    return prompt_tools.TOOLS if config.prompts_as_tools and endpoint.own is None else {}
+    if endpoint.own is not None or endpoint.bare:
+        return {}
+    return {
+        **(search_tools.TOOLS if config.search_at(endpoint.profile) else {}),
+        **(prompt_tools.TOOLS if config.prompts_as_tools_at(endpoint.profile) else {}),
+    }
+
+
+def _tool_options(config: Config) -> dict[str | None, object]:
+    """What decides, besides the mounts and the rules, which tools each endpoint lists."""
+    return {
+        profile: (config.search_at(profile), config.prompts_as_tools_at(profile))
+        for profile in (None, *config.profiles)
+    }
 
 
 class Router:
@@ -58,6 +72,8 @@ class Router:
         self.notices = Notices(self._catalog)
         self.subscriptions = Subscriptions(self._view, settings)
         self._merger = Merger(self._catalog, settings, metrics, self.notices.missed)
+        self._search = ListSearch(self._merger, self._view, settings)
+        self._tool_options = _tool_options(settings.config)
         self._dispatcher = Dispatcher(self._catalog, settings, metrics)
         self.mounts: dict[str, Mount] = {}
         self._views: LRUCache[Endpoint, View] = LRUCache(_MAX_VIEWS)
@@ -77,6 +93,8 @@ class Router:
                     return view.tools[name].run(call, trail, self.handle)
             return self._dispatcher.use(view, kind, call, trail)
         if kind := methods.LISTS.get(method):
+            if view.tools or call.meta:
+                return self._search.listed(view, kind, call, trail)
             return self._merger.merged(view, kind, call, trail)
         if method == methods.COMPLETE:
             return self._dispatcher.complete(view, call, trail)
@@ -105,7 +123,8 @@ class Router:
 
     def configure(self, lock: Lock | None) -> None:
         """Follow the config in force: start new backends and retire old ones."""
-        config, old, old_tools = self._settings.config, self.mounts, self._merged.tools
+        config, old = self._settings.config, self.mounts
+        self._search.configure()
         self.cache.resize(config.limits.cache_bytes)
         self.mounts = {name: self._mount(name, old.get(name), lock) for name in config.servers}
         self._views.clear()
@@ -118,7 +137,8 @@ class Router:
             self._retiring.add(mount)
             self._tasks.spawn(self._retire(mount))
         reordered = [n for n in old if n in self.mounts] != [n for n in self.mounts if n in old]
-        everything = reordered or old_tools != self._merged.tools
+        old_options, self._tool_options = self._tool_options, _tool_options(config)
+        everything = reordered or old_options != self._tool_options
         self.notices.tell_all([*gone, *(self.mounts.values() if everything else come)])
         for listener in self.notices.listeners if come else ():
             self._tasks.spawn(self.notices.attend(listener))
@@ -165,6 +185,7 @@ class Router:
         return {
             "upstreams": {name: mount.status() for name, mount in self.mounts.items()},
             "clashes": clashes(self._merged),
+            "search_models": self._search.searcher.status(),
         }
 
     def _backends(self) -> set[Backend]:
@@ -185,6 +206,7 @@ class Router:
 
     async def close(self) -> None:
         self.notices.close()
+        await self._search.close()
         await self._tasks.close()
         await asyncio.gather(*(m.tasks.close() for m in (*self.mounts.values(), *self._retiring)))
         await asyncio.gather(*(backend.close() for backend in self._backends()))

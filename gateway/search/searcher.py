@@ -34,18 +34,29 @@ class Searcher:
         self._tasks = Tasks()
 
     def configure(self, separator: str, models: Iterable[str] = ()) -> None:
-        """Starts to load the models that are new."""
+        """Starts to load those of `models` that are new. Any other loads at its first use."""
         self._separator = separator
         self.models = {
             source: self.models.get(source) or ModelLoader(source, self._tasks) for source in models
         }
+
+    def status(self) -> dict[str, dict[str, str | None]]:
+        return {
+            source: {"state": loader.state, "error": loader.error}
+            for source, loader in self.models.items()
+        }
+
+    def _loader(self, source: str | None) -> ModelLoader | None:
+        if source and source not in self.models:
+            self.models[source] = ModelLoader(source, self._tasks)
+        return self.models[source] if source else None
 
     def prepare(self, listed: Encoded, model: str | None = None) -> None:
         """Indexes in the background a list that is likely to be searched."""
 
         async def prepare() -> None:
             indexed = await self._indexed(listed)
-            if loader := self.models.get(model or ""):
+            if loader := self._loader(model):
                 await loader.settled()
                 if vectors := await loader.vectors():
                     vectors.prepare(indexed)
@@ -66,7 +77,7 @@ class Searcher:
 
         assert self._entries is not None
         scores = self._entries.words.scores(indexed.selection, query)
-        loader = self.models.get(model or "")
+        loader = self._loader(model)
         vectors = await loader.vectors() if loader else None
         if vectors and (near := await vectors.similarities(indexed, query)) is not None:
             scores = ranking.combined(scores, near, limit)

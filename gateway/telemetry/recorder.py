@@ -49,7 +49,7 @@ class Recorder:
         if method != methods.LISTEN:
             metrics.served[method, revision].observe(seconds)
             metrics.overhead[method,].observe(max(seconds - trail.waited, 0))
-        reason = ""
+        reason, outcome = "", trail.failure or outcome
         if isinstance(outcome, McpError):
             self.count(outcome, upstream, method)
             reason, outcome = outcome.reason, str(outcome.code)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gateway import clock
+from gateway.protocol.errors import McpError
 
 
 class Trail:
@@ -11,7 +12,7 @@ class Trail:
     It is apart from the reply because a request that fails or is cancelled needs a record too.
     """
 
-    __slots__ = ("began", "span", "target", "upstream", "waited")
+    __slots__ = ("began", "failure", "span", "target", "upstream", "waited")
 
     def __init__(self) -> None:
         self.began = clock.now()
@@ -19,6 +20,8 @@ class Trail:
         self.target = ""
         """The name or URI as the client gave it."""
         self.upstream = ""
+        self.failure: McpError | None = None
+        """An error that the client got as a tool's result, so that its model can read it."""
         self.waited = 0.0
         """Seconds spent waiting for upstreams or the client, which are not the gateway's own."""
 

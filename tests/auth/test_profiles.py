@@ -1,9 +1,9 @@
-"""Profiles: granted to keys, scopes and groups."""
+"""Profiles: granted to keys, scopes and groups, and served at their own endpoints."""
 
 import pytest
 
 from gateway.config.model import Config
-from tests.support import failure
+from tests.support import ERAS, failure
 
 PUBLIC = "https://gateway.example.com"
 PROFILES = {
@@ -86,3 +86,45 @@ async def test_a_token_for_a_profile_opens_only_that_profile(serve, servers, pro
 def test_a_mistake_is_a_config_error(settings, says):
     with pytest.raises(ValueError, match=says):
         Config.model_validate({"mcpServers": {}, "profiles": PROFILES, **settings})
+
+
+@pytest.mark.parametrize("revision", ERAS)
+async def test_a_profiles_endpoint_narrows_and_never_widens(serve, servers, revision):
+    auth = {"keys": {"ann": {"key": "ann-key", "allow": ["*__drop", "docs__*"]}}}
+    gateway = await serve(servers, profiles=PROFILES, auth=auth)
+    for profile, names in (("review", ["docs__read"]), ("data", ["db__drop"])):
+        client = await gateway.connect(revision, f"/profiles/{profile}/mcp", key="ann-key")
+        assert await client.names("tools") == await client.names("prompts") == names
+        assert await client.tool_text(names[0])
+        for other in ("docs__drop", "db__read"):
+            assert (await failure(client.call(other))).code == -32602
+        await failure(client.read("memo://db__read"))
+    headers = {"Authorization": "Bearer ann-key"}
+    assert (await gateway.get("/profiles/nope/mcp", headers))[0] == 404
+    assert (await gateway.get("/profiles/nope/mcp"))[0] == 401
+
+
+async def test_a_profile_has_options_of_its_own(serve, servers):
+    profiles = {
+        "plain": {"search": False, "prompts_as_tools": True, "allow": ["db__r*"]},
+        "same": {},
+    }
+    gateway = await serve(servers, profiles=profiles, search={"pinned": ["docs__read"]})
+    plain = await gateway.connect(path="/profiles/plain/mcp")
+    assert await plain.names("tools") == ["db__read", "list_prompts", "get_prompt"]
+    listed = (await plain.call("list_prompts"))["structuredContent"]["prompts"]
+    assert [prompt["name"] for prompt in listed] == ["db__read"]
+    same = await gateway.connect(path="/profiles/same/mcp?servers=docs")
+    assert (await same.names("tools"))[:2] == ["docs__read", "search_tools"]
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@pytest.mark.parametrize("change", [{"allow": ["docs__*"]}, {"search": True}])
+async def test_a_changed_profile_is_announced(serve, servers, revision, change):
+    gateway = await serve(servers, profiles=PROFILES)
+    client = await gateway.connect(revision, "/profiles/data/mcp")
+    await client.listen()
+    before = await client.names("tools")
+    await gateway.apply(servers, profiles={"data": PROFILES["data"] | change})
+    await client.hears("tools/list_changed")
+    assert await client.names("tools") != before

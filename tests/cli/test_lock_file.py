@@ -118,3 +118,35 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path, monkeyp
         Lock().write(path)
     assert json.loads(path.read_text())["servers"] == {"code": {"prompts": [REVIEW]}}
     assert list(tmp_path.iterdir()) == [path]
+
+
+def tool(**schema):
+    return {"name": "a", "inputSchema": schema}
+
+
+def test_the_order_of_arguments_and_of_a_schemas_sets_does_not_matter(tmp_path):
+    def definition(order):
+        choice = {"anyOf": [{"enum": order([1, 2])}, {"type": order(["string", "null"])}]}
+        schema = tool(
+            required=order(["b", "a"]), properties={"default": {"anyOf": order(choice["anyOf"])}}
+        )
+        return schema | {"arguments": order([{"name": "y"}, {"name": "x"}])}
+
+    first, second = definition(list), definition(lambda items: items[::-1])
+    assert difference(locking(first), second) is None
+    assert locking(first) == locking(second)
+    assert len(changed_lines(difference(locking(first), second | {"title": "T"}))) == 3
+    locking(first).write(tmp_path / "lock")
+    assert json.loads((tmp_path / "lock").read_text())["servers"]["code"]["prompts"] == [first]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        lambda items: {"prefixItems": [{"const": each} for each in items]},
+        lambda items: {"default": {"required": items}},
+        lambda items: {"enum": items, "enumNames": ["Keep", "Delete"]},
+    ],
+)
+def test_an_order_that_has_a_meaning_matters(schema):
+    assert difference(locking(tool(**schema([1, 2]))), tool(**schema([2, 1])))

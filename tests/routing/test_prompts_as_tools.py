@@ -48,10 +48,8 @@ async def test_a_client_without_prompt_support_reaches_them(gateway, revision):
 @pytest.mark.parametrize("search", ["REVIEW", "faults"])
 async def test_the_search_looks_at_names_and_descriptions(gateway, search):
     client = await gateway.connect()
-    tools = {tool["name"]: tool for tool in (await client.list("tools"))["tools"]}
-    [parameter] = tools["list_prompts"]["inputSchema"]["properties"]
 
-    listed = await said(client, "list_prompts", **{parameter: search})
+    listed = await said(client, "list_prompts", search=search)
 
     assert "docs__review" in listed
     assert "docs__plan" not in listed

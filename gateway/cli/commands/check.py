@@ -20,6 +20,7 @@ from gateway.config.model import Config
 from gateway.protocol import errors, methods
 from gateway.protocol.errors import McpError
 from gateway.routing.naming.lock import Lock
+from gateway.search.searcher import Searcher
 from gateway.state import keyfile
 
 _STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
@@ -111,8 +112,19 @@ async def _examine(
         if isinstance(asked, Config) and asked.lock_file:
             listed = [name for name, row in rows.items() if row.counts]
             changes |= await _from_lock(gateway, asked, Lock.read(asked.lock_file), listed, changes)
+    models = await _load_models(asked) if isinstance(asked, Config) else after["search_models"]
+    found += findings.of_models(models)
     found += findings.of_gateway(after, [tool["name"] for tool in tools])
     return rows | {name: Row("skipped") for name in before["skipped"]}, found, sorted(changes)
+
+
+async def _load_models(config: Config) -> Json:
+    """This also fetches them, so that `serve` finds them on disk."""
+    searcher = Searcher()
+    searcher.configure(config.separator, config.models())
+    for loader in searcher.models.values():
+        await loader.settled()
+    return searcher.status()
 
 
 async def _from_lock(
@@ -124,8 +136,11 @@ async def _from_lock(
 
     async def survey(name: str) -> None:
         with suppress(McpError):
+            overrides = config.servers[name].overrides.items()
+            originals = {override.name: own for own, override in overrides}
             for _, kind, definition in await lock_changes.offered(gateway, name):
-                missing.discard((name, kind, definition["name"]))
+                for own in (definition["name"], originals.get(definition["name"], "")):
+                    missing.discard((name, kind, own))
             unknown.remove(name)
 
     await asyncio.gather(*map(survey, listed))

@@ -8,14 +8,14 @@ from rich.padding import Padding
 from rich.text import Text
 
 from gateway.cli import completion, source
-from gateway.cli.findings import switched_off
+from gateway.cli.findings import of_models, switched_off
 from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, print_json, print_table, warn
 from gateway.config.model import Config
 from gateway.protocol import methods
 from gateway.protocol.methods import Kind
-from gateway.protocol.revisions import MISSING, STALE
+from gateway.protocol.revisions import MISSING, SEARCH, STALE
 
 _LONGEST_SUMMARY = 100
 _NARROWEST_SUMMARY = 32
@@ -40,20 +40,26 @@ def command(
     ] = Listable.PROMPTS,
     config: OptionalConfigFile = None,
     url: GatewayUrl = None,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="WORDS", help='Only what matches, best first. "" matches all.'),
+    ] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """List the prompts, tools or resources that clients see."""
     kind, asked = _KINDS[what], target(context, config, url)
-    entries, missing, warnings = source.run(_fetch(source.loaded(asked), kind, verbose), as_json)
-    if kind is methods.PROMPTS:
+    entries, missing, warnings = source.run(
+        _fetch(source.loaded(asked), kind, search, verbose), as_json
+    )
+    if kind is methods.PROMPTS and not search:
         completion.remember(asked, {entry["name"]: list(parameters(entry)) for entry in entries})
     if as_json:
         print_json({kind.key: entries, "missing": missing})
     elif entries:
         print_entries(kind, entries)
     else:
-        warnings.append(f"There are no {what}.")
+        warnings.append(f"No {what} match." if search else f"There are no {what}.")
     for warning in warnings:
         warn(warning)
     if missing:
@@ -61,11 +67,12 @@ def command(
 
 
 async def _fetch(
-    asked: Config | str, kind: Kind, verbose: bool
+    asked: Config | str, kind: Kind, search: str | None, verbose: bool
 ) -> tuple[list[Json], list[str], list[str]]:
     """The entries, the upstreams that are missing among them, and warnings."""
+    params = {} if search is None else {"_meta": {SEARCH: {"query": search}}}
     async with source.opened(asked, verbose) as gateway:
-        result = await gateway.request(kind.list_method, {})
+        result = await gateway.request(kind.list_method, params)
         # A running gateway shows its status to admins only.
         status = await gateway.status() if isinstance(asked, Config) else {}
     upstreams, meta = status.get("upstreams", {}), result.get("_meta", {})
@@ -77,6 +84,7 @@ async def _fetch(
     warnings += (
         f"{name} did not answer, so its last list is shown" for name in meta.get(STALE, ())
     )
+    warnings += (found.message for found in of_models(status.get("search_models", {})))
     if withheld := sum(len(about["withheld"]) for about in upstreams.values()):
         warnings.append(f"The lock file withholds {count(withheld, kind.noun)}; `check` shows why")
     return result[kind.key], [*meta.get(MISSING, ()), *unstarted], warnings

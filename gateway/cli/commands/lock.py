@@ -76,6 +76,13 @@ def _head(config: Config, server: str) -> str:
     return config.label(server) + config.separator
 
 
+def _names(config: Config, entry: Entry) -> tuple[str, ...]:
+    """An entry's own name, and any that an override gives it."""
+    server, _, own = entry
+    override = config.servers[server].overrides.get(own) if server in config.servers else None
+    return (own, override.name) if override and override.name else (own,)
+
+
 def _means(config: Config, name: str, server: str) -> bool:
     return name in (server, config.label(server)) or name.startswith(_head(config, server))
 
@@ -102,9 +109,11 @@ def _chosen(config: Config, name: str, entries: set[Entry], unlisted: dict[str, 
     if whole := whole or [server for server in servers if config.label(server) == name]:
         return {entry for entry in entries if entry[0] == whole[0]}
     if any(_means(config, name, server) for server in servers):
-        found = {entry for entry in entries if _head(config, entry[0]) + entry[2] == name}
+        found = {
+            e for e in entries for each in _names(config, e) if _head(config, e[0]) + each == name
+        }
     else:
-        found = {entry for entry in entries if entry[2] == name}
+        found = {entry for entry in entries if name in _names(config, entry)}
     if len({entry[0] for entry in found}) > 1:
         full = sorted({_head(config, server) + name for server, _, _ in found})
         raise typer.BadParameter(line(f"{name!r} could be {' or '.join(full)}").plain)
@@ -117,7 +126,13 @@ async def _survey(config: Config, verbose: bool) -> tuple[Lock, dict[str, str]]:
     """What is offered, and why each of the other upstreams was not listed."""
     timeouts = config.timeouts
     patient = {"list_wait": max(timeouts.list_wait, _PATIENCE), "start_wait": timeouts.launch}
-    unlocked = {"lock_file": None, "timeouts": timeouts.model_copy(update=patient)}
+    # The lock goes by the upstreams' own definitions.
+    plain = {name: s.model_copy(update={"overrides": {}}) for name, s in config.servers.items()}
+    unlocked = {
+        "servers": plain,
+        "lock_file": None,
+        "timeouts": timeouts.model_copy(update=patient),
+    }
     definitions: list[tuple[str, str, Definition]] = []
     unlisted = dict(config.skipped)
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, WithJsonSchema, model_validator
 
 from gateway.config.errors import Invalid, without_value
 from gateway.config.sections.base import FilePath, Filled, HttpUrl, Section, Word, matching, setting
+from gateway.config.sections.catalog import OverrideTable
 from gateway.config.sections.headers import ForwardedHeaders, StaticHeaders
 from gateway.config.sections.prefixes import PREFIX
 from gateway.config.sections.units import Count, Duration, Positive, Timeout
@@ -119,6 +120,9 @@ class Server(Section):
         "Expose only the tools with exactly these own names.", None
     )
     exclude_tools: tuple[Filled, ...] = setting("Hide the tools with exactly these own names.", ())
+    overrides: OverrideTable = setting(
+        "Another name, description or fixed arguments for tools and prompts, by own name.", {}
+    )
     cache_ttl: Duration | None = setting(
         "How long a list or read is reused when the server gives no hint.", None
     )

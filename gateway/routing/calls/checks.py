@@ -25,8 +25,16 @@ def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError |
         raw = None
     if raw is not None and memoryview(raw)[0] != _BRACE:
         return errors.invalid_params("The arguments must be an object")
+    if (
+        definition
+        and definition.fixed
+        and (error := definition.fixed.refusal(wire.fields(raw) or ()))
+    ):
+        return error
     if kind is not methods.TOOLS:
         return _prompt_problem(definition, raw)
+    if definition and call.read_only and not definition.read_only:
+        return errors.invalid_params("This tool is not marked read-only; use call_tool for it")
     if definition and definition.mirrors and call.mirrored:
         return headers.check(definition.mirrors, raw, call.headers)
     return None

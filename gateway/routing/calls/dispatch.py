@@ -16,6 +16,7 @@ from gateway.routing.calls.explain import Target, explained
 from gateway.routing.calls.reuse import Reuse
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.view import View, unknown
+from gateway.routing.mount import Mount
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
 from gateway.telemetry.metrics import Metrics
@@ -49,12 +50,17 @@ class Dispatcher:
             if not kind.by_uri:
                 listing = self._catalog.known(mount, kind, call)
                 definition = listing.entries.get(own) if listing else None
-                if listing is None or mount.names.lock or problem(kind, definition, call):
+                if (
+                    listing is None
+                    or mount.names.listed_only
+                    or call.read_only
+                    or problem(kind, definition, call)
+                ):
                     definition = await self._vet(
                         Target(view, mount, kind, name, own), call, listing
                     )
             trail.upstream = mount.name
-            sent, changes = _addressed(call, kind, own, definition), mount.changes
+            sent, changes = _addressed(call, mount, kind, own, definition), mount.changes
             try:
                 reply = await self._reuse.send(mount, kind, sent)
             except McpError as error:
@@ -75,7 +81,7 @@ class Dispatcher:
     async def _vet(self, target: Target, call: Call, listing: Listing | None) -> Definition | None:
         """Raise what is wrong with a call. An old definition is never the reason for a refusal."""
         _, mount, kind, name, own = target
-        locked = mount.names.lock is not None
+        locked = mount.names.listed_only or call.read_only
 
         def refusal(listing: Listing | None) -> McpError | None:
             definition = listing.entries.get(own) if listing else None
@@ -93,7 +99,7 @@ class Dispatcher:
         if error := refusal(listing):
             raise error
         if locked and listing is None:
-            message = f"Upstream {mount.name!r} did not list, so its lock cannot be checked"
+            message = f"Upstream {mount.name!r} did not list, so this request cannot be checked"
             raise mount.backend.fault or McpError(errors.INTERNAL_ERROR, message, source="upstream")
         return listing.entries.get(own) if listing else None
 
@@ -118,7 +124,7 @@ class Dispatcher:
         if kind is TOOLS and error.code == errors.HEADER_MISMATCH:
             listing = await self._catalog.relist(mount, kind, sent, anew=True)
             if listing and own in listing.entries:
-                again = _addressed(sent, kind, own, listing.entries[own])
+                again = _addressed(sent, mount, kind, own, listing.entries[own])
                 return again if again.param_headers != sent.param_headers else None
         return None
 
@@ -136,7 +142,9 @@ class Dispatcher:
         try:
             mount, own = await view.route(kind, name, call)
             trail.upstream = mount.name
-            params = _with_last(call.params, "ref", {"type": sort, field: own})
+            params = _with_last(
+                call.params, "ref", {"type": sort, field: mount.names.overrides.original(kind, own)}
+            )
             target = Target(view, mount, kind, name, own)
             return await self._complete(target, replace(call, params=params))
         finally:
@@ -144,10 +152,12 @@ class Dispatcher:
 
     async def _complete(self, target: Target, call: Call) -> Result:
         _, mount, kind, name, own = target
-        if mount.names.lock and not kind.by_uri:
+        if mount.names.listed_only and not kind.by_uri:
             listing = await self._catalog.definitions(mount, kind, call)
             if listing is None or own not in listing.entries:
                 raise unknown(kind, name)
+            if fixed := listing.entries[own].fixed:
+                call = replace(call, params=fixed.completing(call.params))
         try:
             result = await mount.call(call)
         except McpError as error:
@@ -169,11 +179,17 @@ def _with_last(params: wire.Fields, key: str, value: object) -> wire.Fields:
     return params
 
 
-def _addressed(call: Call, kind: Kind, own: str, definition: Definition | None) -> Call:
+def _addressed(
+    call: Call, mount: Mount, kind: Kind, own: str, definition: Definition | None
+) -> Call:
     """The call as its backend gets it."""
-    params = _with_last(call.params, kind.name_field, own)
+    overrides = mount.names.overrides
+    original = overrides.original(kind, own) if overrides.renames else own
+    params = _with_last(call.params, kind.name_field, original)
     if "arguments" in params and params["arguments"] == wire.NULL:
         del params["arguments"]
     mirrors = definition and definition.mirrors
+    if definition and definition.fixed:
+        params, mirrors = definition.fixed.added_to(params), definition.fixed.mirrors
     built = headers.build(mirrors, params.get("arguments")) if mirrors else None
     return replace(call, params=params, param_headers=built)

@@ -1,14 +1,18 @@
 """Prompts as two tools, for clients that have no prompt support."""
 
-from msgspec import Raw
+from typing import Annotated
+
+import msgspec
 from msgspec.structs import replace
 
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import methods, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
-from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
+from gateway.routing.catalog import own_tools
 from gateway.routing.catalog.own_tools import Handle, OwnTool
 from gateway.telemetry.trail import Trail
+
+_USUAL_LIMIT = 20
 
 _LIST: Fields = {
     "name": "list_prompts",
@@ -18,8 +22,13 @@ _LIST: Fields = {
         "properties": {
             "search": {
                 "type": "string",
-                "description": "Words that a prompt's name, title or description must hold.",
-            }
+                "description": "A few words on what it should do, or a name. The best come first.",
+            },
+            "limit": {
+                "type": "integer",
+                "minimum": 1,
+                "description": f"How many at most. A search gives {_USUAL_LIMIT} by default.",
+            },
         },
     },
     "annotations": {"readOnlyHint": True},
@@ -43,39 +52,28 @@ _GET: Fields = {
 }
 
 
-def _text(text: str) -> Fields:
-    return {"type": "text", "text": text}
+class _Wanted(msgspec.Struct):
+    search: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
 async def _list(call: Call, trail: Trail, handle: Handle) -> Reply:
-    arguments = wire.fields(call.params.get("arguments")) or {}
-    reply = await handle(call.derive(methods.PROMPTS.list_method, {}), trail)
-    assert not isinstance(reply, InputRequired)
-    return _matching(reply["prompts"].raw, wire.text(arguments.get("search")) or "")
+    wanted = own_tools.arguments(call, _Wanted)
+    query = (wanted.search or "").strip()
+    limit = wanted.limit or (_USUAL_LIMIT if query else None)
+    listed = await own_tools.search(methods.PROMPTS, query, limit, call, trail, handle)
+    found = [
+        {key: value for key, value in prompt.items() if key not in ("icons", "_meta")}
+        for prompt in wire.objects(listed["prompts"].raw)
+    ]
+    return own_tools.structured({"prompts": found})
 
 
 async def _get(call: Call, trail: Trail, handle: Handle) -> Reply:
     arguments = wire.fields(call.params.get("arguments")) or {}
     params = {key: arguments[key] for key in ("name", "arguments") if key in arguments}
-    try:
-        reply = await handle(replace(call, method=methods.GET, params=params), trail)
-    except McpError as error:
-        if error.code != errors.INVALID_PARAMS:
-            raise
-        # A model reads a tool's error, and can then correct its call.
-        return {"content": [_text(error.message)], "isError": True}
+    reply = await handle(replace(call, method=methods.GET, params=params), trail)
     return reply if isinstance(reply, InputRequired) else _as_content(reply)
-
-
-def _matching(listed: Raw, search: str) -> Result:
-    words, found = search.casefold().split(), []
-    for raw in wire.items(listed) or ():
-        prompt = wire.fields(raw) or {}
-        about = " ".join(wire.text(prompt.get(k)) or "" for k in ("name", "title", "description"))
-        if all(word in about.casefold() for word in words):
-            found.append({k: v for k, v in prompt.items() if k not in ("icons", "_meta")})
-    structured = wire.encode({"prompts": found})
-    return {"content": [_text(structured.decode())], "structuredContent": Raw(structured)}
 
 
 def _as_content(result: Result) -> Result:
@@ -85,10 +83,10 @@ def _as_content(result: Result) -> Result:
     for role, message in zip(roles, messages, strict=True):
         # Content has no roles, so they are spelled out where they carry meaning.
         if "assistant" in roles:
-            blocks.append(_text(f"[{role}]"))
+            blocks.append(own_tools.text(f"[{role}]"))
         if "content" in message:
             blocks.append(message["content"])
     return {"content": blocks}
 
 
-TOOLS = {_LIST["name"]: OwnTool(_LIST, _list), _GET["name"]: OwnTool(_GET, _get)}
+TOOLS = own_tools.table(OwnTool(_LIST, _list), OwnTool(_GET, _get))

@@ -21,7 +21,7 @@ def _owners(
     losers = []
     for mount, listing in parts:
         for own, definition in listing.entries.items():
-            if rules is not None and not rules.permits(mount.names.label, own):
+            if rules is not None and not mount.names.passes(rules, kind, own):
                 continue
             name = view.expose(mount, kind, own)
             if name in owners:

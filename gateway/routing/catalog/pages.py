@@ -20,6 +20,7 @@ from gateway.protocol.reasons import Reason
 from gateway.routing.backend import ANNOUNCED
 from gateway.routing.mount import Mount
 from gateway.routing.naming import entries
+from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import UNDECLARED, Listing
 from gateway.telemetry.metrics import Metrics
 
@@ -113,8 +114,8 @@ class ListReader:
         return Entry(listing, listing.size, public, until, until)
 
     def _fill(self, listing: Listing, mount: Mount, kind: Kind, pages: bytes) -> None:
-        names, nesting, malformed = mount.names, self._settings.config.limits.nesting, 0
-        lock = None if kind.by_uri else names.lock
+        nesting, malformed = self._settings.config.limits.nesting, 0
+        seen: set[str] = set()
         for raw in (raw for page in wire.items(Raw(pages)) or () for raw in wire.items(page) or ()):
             try:
                 name, definition = entries.read(kind, raw, nesting)
@@ -126,22 +127,11 @@ class ListReader:
                         "Left out of %s: %s", kind.list_method, error, extra=mount.log_extra
                     )
                 continue
-            if name in listing.entries or name in listing.withheld:
+            if name in seen:
                 self._dropped[mount.name, "repeated"] += 1
-            elif not names.offers(kind, name):
-                continue
-            elif lock and (
-                diff := lock.difference(
-                    mount.name, kind.key, name, wire.value(Raw(definition.body))
-                )
-            ):
-                _withhold(listing, mount, kind, name, diff)
             else:
-                listing.add(name, definition)
-                if kind is methods.TOOLS and names.may_have_shortened(
-                    short := names.expose(kind, name)
-                ):
-                    listing.shortened.setdefault(short, name)
+                seen.add(name)
+                _admit(listing, mount, kind, name, definition)
 
 
 async def _page(mount: Mount, kind: Kind, call: Call) -> Result | None:
@@ -158,6 +148,30 @@ async def _page(mount: Mount, kind: Kind, call: Call) -> Result | None:
         return {}
     assert not isinstance(result, InputRequired)
     return result
+
+
+def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Definition) -> None:
+    """The filters and the lock judge the backend's own entry, and overrides come after them."""
+    names = mount.names
+    if overridden := names.overrides.concerns(kind, own):
+        listing.overridden[own] = ()
+    if not names.offers(kind, own):
+        return
+    if names.lock and not kind.by_uri:
+        offered = wire.value(Raw(definition.body))
+        if diff := names.lock.difference(mount.name, kind.key, own, offered):
+            _withhold(listing, mount, kind, own, diff)
+            return
+    name = names.overrides.shown(kind, own)
+    if name is None:
+        listing.displaced.append(own)
+        return
+    if overridden:
+        definition = names.overrides.apply(kind, own, definition)
+        listing.overridden[own] = definition.fixed.undeclared if definition.fixed else ()
+    listing.add(name, definition)
+    if kind is methods.TOOLS and names.may_have_shortened(short := names.expose(kind, name)):
+        listing.shortened.setdefault(short, name)
 
 
 def _withhold(listing: Listing, mount: Mount, kind: Kind, name: str, diff: str) -> None:

@@ -48,11 +48,11 @@ class _Round:
             self.pause = 0
 
 
-def _visible(mount: Mount, listing: Listing, rules: Rules | None) -> dict[str, bytes]:
+def _visible(mount: Mount, kind: Kind, listing: Listing, rules: Rules | None) -> dict[str, bytes]:
     return {
         name: definition.body
         for name, definition in listing.entries.items()
-        if rules is None or rules.permits(mount.names.label, name)
+        if rules is None or mount.names.passes(rules, kind, name)
     }
 
 
@@ -184,7 +184,8 @@ class Rounds:
             if case not in verdicts:
                 verdicts[case] = any(
                     current[kind] is not before
-                    and _visible(mount, before, rules) != _visible(mount, current[kind], rules)
+                    and _visible(mount, kind, before, rules)
+                    != _visible(mount, kind, current[kind], rules)
                     for kind, before in known.items()
                 )
             if verdicts[case]:

@@ -9,6 +9,7 @@ from msgspec import Raw
 from gateway.protocol import bounds, headers, methods, older, wire
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
+from gateway.routing.naming.fixed_arguments import FixedArguments
 
 
 class Definition(msgspec.Struct, gc=False):
@@ -18,6 +19,8 @@ class Definition(msgspec.Struct, gc=False):
     required: tuple[str, ...] = ()
     mirrors: headers.Mirrors = ()
     wraps_output: bool = False
+    read_only: bool = False
+    fixed: FixedArguments | None = None
 
 
 class _Argument(msgspec.Struct):
@@ -88,12 +91,12 @@ def read(kind: Kind, raw: Raw, max_depth: int) -> tuple[str, Definition]:
     try:
         if bounds.deeper_than(data, max_depth):
             raise ValueError(f"it is nested deeper than {max_depth} (limits.nesting)")
-        return name, _define(kind, name, entry)
+        return name, define(kind, name, entry)
     except ValueError as error:
         raise ValueError(f"{name[:100]!r}: {error}") from None
 
 
-def _define(kind: Kind, name: str, entry: Fields) -> Definition:
+def define(kind: Kind, name: str, entry: Fields) -> Definition:
     checked = {}
     for field in entry.keys() & _CHECKS.keys():
         try:
@@ -117,4 +120,5 @@ def _define(kind: Kind, name: str, entry: Fields) -> Definition:
     if not older.is_object_schema(schema):
         entry["inputSchema"] = {**(wire.fields(schema) or {}), "type": "object"}
     wraps = "outputSchema" in entry and not older.is_object_schema(entry["outputSchema"])
-    return Definition(wire.encode(entry), name_ends, (), mirrors, wraps)
+    read_only = "annotations" in checked and checked["annotations"].read_only_hint
+    return Definition(wire.encode(entry), name_ends, (), mirrors, wraps, read_only)

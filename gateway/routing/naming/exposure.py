@@ -5,29 +5,39 @@ from msgspec import Raw
 from gateway.auth.inbound.rules import Filter
 from gateway.config.model import Config
 from gateway.protocol import methods, wire
-from gateway.protocol.caller import Caller
+from gateway.protocol.caller import Caller, Rules
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import names
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.lock import Lock
+from gateway.routing.naming.overrides import Overrides
 
 
 class Exposure:
-    """One backend's prefix, filters and lock. It never changes."""
+    """One backend's prefix, filters, lock and overrides. It never changes."""
 
     def __init__(self, config: Config, name: str, lock: Lock | None) -> None:
         server = config.servers[name]
         self.prefix = config.prefix(name)
         self.label = config.label(name)
         self.lock = lock
+        self.overrides = Overrides(server.overrides)
+        self.listed_only = lock is not None or self.overrides.fixes
+        """Whether a name must be listed to be sent. Another spelling might get past a guard."""
         self._head = self.prefix + config.separator
         self._max_tool_name = config.max_tool_name
         self._filter = Filter(server.include, server.exclude)
         self._tools = None if server.include_tools is None else frozenset(server.include_tools)
         self._no_tools = frozenset(server.exclude_tools)
-        self.filtered = not self._filter.permits_all or self._tools is not None or self._no_tools
+        self.filtered = bool(
+            not self._filter.permits_all
+            or self._tools is not None
+            or self._no_tools
+            or self.overrides.renames
+        )
 
     def offers(self, kind: Kind, own: str) -> bool:
+        """Whether the filters pass an entry, by the name that it has before any override."""
         if kind is methods.TOOLS and (
             own in self._no_tools or (self._tools is not None and own not in self._tools)
         ):
@@ -35,10 +45,18 @@ class Exposure:
         return self._filter.permits_all or self._filter.permits(own)
 
     def permits(self, caller: Caller, kind: Kind, own: str) -> bool:
-        """The one access check, on the upstream's own name or URI."""
-        if self.filtered and not self.offers(kind, own):
-            return False
-        return caller.rules is None or caller.rules.permits(self.label, own)
+        """The one access check, on a name or URI without its prefix."""
+        if self.filtered:
+            original = self.overrides.original(kind, own)
+            if original is None or not self.offers(kind, original):
+                return False
+        return caller.rules is None or self.passes(caller.rules, kind, own)
+
+    def passes(self, rules: Rules, kind: Kind, own: str) -> bool:
+        """Rules judge a renamed entry by both its names, so that neither escapes a `deny`."""
+        if self.overrides.renames and (original := self.overrides.original(kind, own)):
+            return rules.permits(self.label, own, original)
+        return rules.permits(self.label, own)
 
     def visible_to(self, caller: Caller) -> bool:
         return caller.rules is None or caller.rules.reaches(self.label)

@@ -17,6 +17,10 @@ class Listing:
     size: int = 0
     withheld: dict[str, str] = field(default_factory=dict)
     """The difference from the lock file, by own name."""
+    overridden: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The own names that an override met, each with the fixed arguments that it does not have."""
+    displaced: list[str] = field(default_factory=list)
+    """The own names that an override has given to another entry."""
     shortened: dict[str, str] = field(default_factory=dict)
     source: bytes = b""
     """The entries as they came, while other replicas may want them."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gateway.config.errors import ConfigError
+from gateway.routing.naming import canonical
 from gateway.state.files import write_whole
 
 FORMAT_VERSION = 1
@@ -18,18 +19,31 @@ Entry = tuple[str, str, str]
 """A server's key in the config, a kind, and the server's own name for the prompt or tool."""
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Form:
+    """One definition. Two that differ only in their order are equal."""
+
+    unordered: str
+    text: str = field(compare=False)
+    """With its arrays as the upstream had them, which is how the file holds it."""
+
+    @classmethod
+    def of(cls, definition: Definition) -> Self:
+        return cls(canonical.unordered(definition), canonical.text(definition))
+
+
 @dataclass(frozen=True, slots=True)
 class Lock:
-    accepted: Mapping[Entry, frozenset[str]] = field(default_factory=dict)
-    """Canonical texts: several for a name if its server suits it to the client's capabilities."""
+    accepted: Mapping[Entry, frozenset[Form]] = field(default_factory=dict)
+    """There are several for a name if its server suits it to the client's capabilities."""
 
     @classmethod
     def of(cls, definitions: Iterable[tuple[str, str, Definition]]) -> Self:
         """Accept these definitions, each given after its server and kind."""
-        accepted: dict[Entry, frozenset[str]] = {}
+        accepted: dict[Entry, frozenset[Form]] = {}
         for server, kind, definition in definitions:
             entry = (server, kind, definition["name"])
-            accepted[entry] = accepted.get(entry, frozenset()) | {_canonical(definition)}
+            accepted[entry] = accepted.get(entry, frozenset()) | {Form.of(definition)}
         return cls(accepted)
 
     @classmethod
@@ -67,9 +81,9 @@ class Lock:
     def write(self, path: Path) -> None:
         """Replace the file in one step, since a running gateway may read it at any moment."""
         servers: dict[str, dict[str, list[Definition]]] = {}
-        for (server, kind, _), texts in sorted(self.accepted.items()):
+        for (server, kind, _), forms in sorted(self.accepted.items()):
             listed = servers.setdefault(server, {}).setdefault(kind, [])
-            listed.extend(json.loads(text) for text in sorted(texts))
+            listed.extend(json.loads(form.text) for form in sorted(forms))
         lines = _lines({"version": FORMAT_VERSION, "servers": servers})
         try:
             write_whole(path.resolve(), "\n".join([*lines, ""]).encode(), mode=0o666)
@@ -78,34 +92,29 @@ class Lock:
 
     def difference(self, server: str, kind: str, name: str, definition: Definition) -> str | None:
         """None if the definition is accepted, else a unified diff from the nearest that is."""
-        return self._difference((server, kind, name), _canonical(definition))
+        return self._difference((server, kind, name), Form.of(definition))
 
     def differences(self, other: "Lock") -> dict[Entry, str]:
         """A diff for each entry of `other` that this lock does not wholly accept."""
         return {
             entry: "\n".join(diffs)
-            for entry, texts in other.accepted.items()
+            for entry, forms in other.accepted.items()
             if (
-                diffs := [diff for text in sorted(texts) if (diff := self._difference(entry, text))]
+                diffs := [diff for form in sorted(forms) if (diff := self._difference(entry, form))]
             )
         }
 
-    def _difference(self, entry: Entry, text: str) -> str | None:
+    def _difference(self, entry: Entry, form: Form) -> str | None:
         accepted = self.accepted.get(entry, frozenset())
-        if text in accepted:
+        if form in accepted:
             return None
-        offered = _lines(json.loads(text))
-        candidates = [_lines(json.loads(known)) for known in sorted(accepted)] or [[]]
+        offered = _lines(json.loads(form.unordered))
+        candidates = [_lines(json.loads(known.unordered)) for known in sorted(accepted)] or [[]]
         diffs = (
             "\n".join(difflib.unified_diff(locked, offered, "locked", "offered", lineterm=""))
             for locked in candidates
         )
         return min(diffs, key=len)
-
-
-def _canonical(definition: Definition) -> str:
-    # Texts are compared, not values, because to Python `true` equals 1.
-    return json.dumps(definition, sort_keys=True, separators=(",", ":"), default=float)
 
 
 def _lines(value: Any) -> list[str]:

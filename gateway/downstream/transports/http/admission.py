@@ -10,8 +10,10 @@ from aiohttp.web import BaseRequest
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.callers import METADATA_PATH, Authenticator
 from gateway.auth.inbound.rates import RateLimiter
+from gateway.auth.inbound.rules import narrowed, of_profile
 from gateway.config.model import Config
 from gateway.downstream.transports.http.exchange import Exchange
+from gateway.protocol import errors
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
 from gateway.state.interface import Cluster
@@ -25,6 +27,7 @@ class Admission:
     """Identifies the caller of each HTTP request, and applies that caller's rate limit."""
 
     def __init__(self, config: Config, cluster: Cluster, metrics: Metrics) -> None:
+        self._config = config
         self._public_url = config.listen.public_url
         self._metrics = metrics
         self.callers = Authenticator(config)
@@ -36,12 +39,12 @@ class Admission:
     ) -> dict[Exchange, Caller]:
         """Cut off whoever a new config no longer admits. Gives the others' new callers."""
         previous, self.callers = self.callers, Authenticator(config, self.callers)
-        self._public_url = config.listen.public_url
+        self._config, self._public_url = config, config.listen.public_url
         self.rates.configure(config.auth)
         renewed = {}
         for exchange in list(exchanges):
             try:
-                caller = await self.verify(exchange.request)
+                caller = self.within(exchange.profile, await self.verify(exchange.request))
             except DeniedError:
                 caller = None
             if caller is None or caller.name != exchange.caller.name:
@@ -50,6 +53,14 @@ class Admission:
             exchange.caller = renewed[exchange] = caller
         await previous.close()
         return renewed
+
+    def within(self, profile: str | None, caller: Caller) -> Caller:
+        """The caller at a profile's endpoint, where it may use less but never more."""
+        if profile is None:
+            return caller
+        if profile not in self._config.profiles:
+            raise DeniedError(404, f"Unknown profile: {errors.quoted(profile)}")
+        return narrowed(caller, of_profile(self._config, profile))
 
     def _resource(self, request: BaseRequest, path: str) -> str:
         """The URL just as the client wrote it, or it would refuse the metadata (RFC 9728, 3.3)."""

@@ -38,6 +38,7 @@ class Exchange(Outlet):
 
     # Most exchanges need none of these, so they cost nothing until they are set.
     headers: dict[str, str] | None = None
+    profile: str | None = None
     answering = False
     """Whether it is known that a stream would be a valid response."""
     aged = False

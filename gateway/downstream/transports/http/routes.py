@@ -26,7 +26,9 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.headers import JSON
 from gateway.protocol.wire import Message
 
-_ENDPOINT = re.compile(r"(?:/servers/(.+))?/(mcp|sse)/?")
+_ENDPOINT = re.compile(
+    r"(?:/servers/(?P<own>.+)|/profiles/(?P<profile>[^/]+)(?=/mcp))?/(?P<way>mcp|sse)/?"
+)
 _FREE = (methods.CANCELLED, methods.INITIALIZED)
 """Like answers, these finish what has been counted already."""
 
@@ -89,36 +91,44 @@ class HttpFront:
             admission = self._admission
             caller = admission.callers.recall(headers.get("authorization"))
             caller = caller or await admission.verify(request)
-            endpoint = self._endpoint(request, found[1], caller) if found else MERGED
+            endpoint = MERGED
+            if found:
+                caller = admission.within(found["profile"], caller)
+                endpoint = self._endpoint(request, found, caller)
         except (DeniedError, McpError) as error:
             return self._refuse(error, cors)
 
         exchange = Exchange(request, caller, self.exchanges.events)
         if cors:
             exchange.headers = cors
+        if endpoint.profile:
+            exchange.profile = endpoint.profile
         self.exchanges.open.add(exchange)
         try:
-            status, body = await self._serve(exchange, endpoint, bool(found and found[2] == "sse"))
+            status, body = await self._serve(
+                exchange, endpoint, bool(found and found["way"] == "sse")
+            )
             return await exchange.respond(status, body, self.closing or status in (408, 413))
         finally:
             self.exchanges.open.remove(exchange)
             exchange.release()
 
-    def _endpoint(self, request: BaseRequest, own: str | None, caller: Caller) -> Endpoint:
+    def _endpoint(self, request: BaseRequest, path: re.Match[str], caller: Caller) -> Endpoint:
         def resolved(name: str, status: int) -> str:
             if found := self._front.router.resolve(name, caller):
                 return found
             message = f"Unknown server: {errors.quoted(name)}"
             raise McpError(errors.INVALID_REQUEST, message, status=status)
 
+        own, profile = path["own"], path["profile"]
         if own is not None:
             return Endpoint(resolved(unquote(own), 404))
         if "servers" not in request.query:
-            return MERGED
+            return Endpoint(profile=profile) if profile else MERGED
         names = (
             name.strip() for each in request.query.getall("servers") for name in each.split(",")
         )
-        return Endpoint(None, frozenset(resolved(name, 400) for name in names if name))
+        return Endpoint(None, frozenset(resolved(name, 400) for name in names if name), profile)
 
     async def _serve(
         self, exchange: Exchange, endpoint: Endpoint, sse: bool

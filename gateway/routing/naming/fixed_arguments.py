@@ -1,0 +1,125 @@
+"""Arguments that the operator has set: out of the definition, and into every call."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Raw
+
+from gateway.protocol import errors, headers, wire
+from gateway.protocol.errors import McpError
+from gateway.protocol.wire import Fields
+
+_BRANCHES = ("allOf", "anyOf", "oneOf")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?")
+
+
+def _spelling(name: str) -> str:
+    """Equal for names that some server takes for one: Go ignores case, and aliases are common."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).upper().casefold()))
+
+
+class FixedArguments:
+    """The fixed arguments of one tool or prompt."""
+
+    def __init__(self, values: Fields, declared: Iterable[str], mirrors: headers.Mirrors = ()):
+        self.values = {name: Raw(wire.encode(value)) for name, value in values.items()}
+        self.mirrors = mirrors
+        """The upstream's wish for headers, which may be about a fixed argument."""
+        declared = set(declared)
+        self.undeclared = tuple(name for name in values if name not in declared)
+        self._spellings = set(map(_spelling, values))
+        # `-i` beside a fixed `i` is another argument, but not `repo` beside a mistyped `Repo`.
+        mistyped = set(map(_spelling, self.undeclared))
+        self._free = {name for name in declared - set(values) if _spelling(name) not in mistyped}
+
+    def refusal(self, names: Iterable[str]) -> McpError | None:
+        for name in names:
+            if name not in self._free and _spelling(name) in self._spellings:
+                message = f"The argument {errors.quoted(name)} is set by the gateway; leave it out"
+                return errors.invalid_params(message)
+        return None
+
+    def added_to(self, holder: Fields) -> Fields:
+        """`holder` with these among its `arguments`, and with no other spelling of that key."""
+        given = wire.fields(holder.get("arguments")) or {}
+        others = {key: value for key, value in holder.items() if _spelling(key) != "arguments"}
+        return {**others, "arguments": Raw(wire.encode({**given, **self.values}))}
+
+    def completing(self, params: Fields) -> Fields:
+        """A completion's params, in which these stand as arguments that are filled in already."""
+        asked = wire.text((wire.fields(params["argument"]) or {})["name"]) or ""
+        context = wire.fields(params.get("context")) or {}
+        if error := self.refusal([asked, *(wire.fields(context.get("arguments")) or ())]):
+            raise error
+        others = {key: value for key, value in params.items() if _spelling(key) != "context"}
+        return {**others, "context": Raw(wire.encode(self.added_to(context)))}
+
+
+def of_prompt(entry: Fields, values: Mapping[str, Any]) -> FixedArguments:
+    """Takes the arguments out of `entry`. A prompt's values are all text."""
+    listed = [(each["name"], each) for each in entry.get("arguments", ())]
+    if listed:
+        entry["arguments"] = [each for name, each in listed if name not in values]
+    texts = {
+        name: value if isinstance(value, str) else wire.encode(value).decode()
+        for name, value in values.items()
+    }
+    return FixedArguments(texts, (name for name, _ in listed))
+
+
+def of_tool(entry: Fields, values: Mapping[str, Any], mirrors: headers.Mirrors) -> FixedArguments:
+    """Takes the arguments out of `entry`."""
+    schema = entry["inputSchema"]
+    parts = list(_parts(schema, schema))
+    declared = {name for part in parts for name in _properties(part)}
+    typed = _typed(dict(values), [schema], schema)
+    for part in parts:
+        for name in values:
+            _properties(part).pop(name, None)
+        if isinstance(required := part.get("required"), list):
+            part["required"] = [n for n in required if not (isinstance(n, str) and n in values)]
+    return FixedArguments(typed, declared, mirrors)
+
+
+def _properties(schema: Fields) -> Fields:
+    found = schema.get("properties")
+    return found if isinstance(found, dict) else {}
+
+
+def _parts(schema: Any, root: Fields) -> Iterator[Fields]:
+    """A schema, and those that describe the same value through a branch or a local `$ref`."""
+    waiting, seen = [schema], set[int]()
+    while waiting:
+        part = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        yield part
+        for branches in map(part.get, _BRANCHES):
+            waiting += branches if isinstance(branches, list) else ()
+        if isinstance(reference := part.get("$ref"), str) and reference.startswith("#/"):
+            target: Any = root
+            for step in reference.split("/")[1:]:
+                target = target.get(step) if isinstance(target, dict) else None
+            waiting.append(target)
+
+
+def _typed(value: Any, schemas: list[Any], root: Fields) -> Any:
+    """A config's YAML and its variables give only text, so the schema says what is a number."""
+    parts = [part for schema in schemas for part in _parts(schema, root)]
+    if isinstance(value, dict):
+        return {
+            name: _typed(member, [_properties(part).get(name) for part in parts], root)
+            for name, member in value.items()
+        }
+    if isinstance(value, list):
+        return [_typed(member, [part.get("items") for part in parts], root) for member in value]
+    named = [part.get("type") for part in parts]
+    types = [each for one in named for each in (one if isinstance(one, list) else [one])]
+    if not isinstance(value, str) or "string" in types:
+        return value
+    if ("integer" in types or "number" in types) and _NUMBER.fullmatch(value):
+        return Raw(value.encode())
+    return value == "true" if "boolean" in types and value in ("true", "false") else value
