@@ -10,6 +10,7 @@ from tests.support import BOB, TWO_CALLERS, messages, text
 
 pytestmark = pytest.mark.clients
 
+QUIET = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"]
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 
 
@@ -55,3 +56,10 @@ async def test_a_key_is_sent_and_not_stored(person, upstream, spawn):
     assert not [each for each in files if BOB.encode() in each.read_bytes()]
     (result,) = (await person.run(calls=[("code__count", {})])).results
     assert "7 lines" in result
+
+
+@only(CLAUDE_CODE)
+async def test_a_user_without_a_key_is_told_that_one_is_needed(person, upstream, spawn):
+    await person.add((await spawn({"code": await upstream()}, auth=TWO_CALLERS)).url + "/mcp")
+    _, output = await person.shell("claude mcp list", env=dict.fromkeys(QUIET, "1"))
+    assert "This gateway needs a key" in output

@@ -31,15 +31,17 @@ async def test_a_client_that_disconnects_mid_call_leaves_nothing(
     way, revision, path, upstream, serve
 ):
     docs = await upstream(*way)
-    docs.tool("wait", forever)
+    docs.everywhere("wait", forever)
     docs.resource("memo://notes")
     gateway = await serve({"docs": docs})
     await (await gateway.connect()).read("memo://docs__notes")
     before = gateways_tasks()
     client = await gateway.connect(revision, path)
     await client.listen()
-    client.start(client.call("docs__wait"))
-    call = await docs.receives("tools/call")
+    # A session outlives its connections, and so do its tool calls.
+    tool = (revision, path) != (HANDSHAKE, "/mcp")
+    client.start(client.call("docs__wait") if tool else client.get("docs__wait"))
+    call = await docs.receives("tools/call" if tool else "prompts/get")
     await client.close()
     await until(lambda: call.cancelled)
     await gateway.reaches("docs", in_flight=0)
@@ -163,5 +165,5 @@ async def test_a_client_that_leaves_does_not_take_another_calls_question_with_it
     go.set()
     # On stdio a question does not say whose it is, so either of this caller's calls may carry it.
     await until(lambda: leaving.questions or result.done())
-    await leaving.close()
+    await leaving.link.fetch("DELETE")
     assert await result == "7"

@@ -1,6 +1,7 @@
 """The adapter for handshake clients: sessions on the outside, stateless calls on the inside."""
 
 import asyncio
+from collections.abc import Callable
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -69,8 +70,9 @@ class HandshakeAdapter(Adapter):
         return error
 
     async def initialize(
-        self, id: object, call: Call, stored: bool
+        self, id: object, call: Call, stored: bool, created: Callable[[Session], None] | None = None
     ) -> tuple[Session | None, Answer]:
+        """`created` is given the session before any wait for upstreams that are starting."""
         wanted = wire.text(call.params.get("protocolVersion"))
         revision = wanted if wanted in revisions.HANDSHAKE else revisions.HANDSHAKE[0]
         session, trail = None, Trail()
@@ -81,9 +83,16 @@ class HandshakeAdapter(Adapter):
             declared = _declared(revision, call)
             self._recorder.trace(call, wire.fields(call.params.get("_meta")), trail)
             greeting = replace(call, params={}, capabilities=declared, span=trail.span)
-            offer = await self._router.handle(greeting, trail)
+            new = self._sessions.create(revision, greeting, stored)
+            if created:
+                created(new)
+            try:
+                offer = await self._router.handle(greeting, trail)
+            except BaseException:
+                self._sessions.forget(new)
+                raise
             assert not isinstance(offer, InputRequired)
-            session = self._sessions.create(revision, greeting, stored)
+            session = new
             return {"protocolVersion": revision, "serverInfo": revisions.IDENTITY, **offer}
 
         answer = await self._answer(id, call, revision, trail, greet())

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import orjson
+from aiohttp.web import BaseRequest
 from msgspec import Raw
 
 from gateway.auth.errors import DeniedError
@@ -22,6 +24,15 @@ from gateway.state.interface import Emit, ReplicaGoneError
 _TAKEN = b"1"
 
 Identify = Callable[[str | None, str], Awaitable[Caller]]
+
+
+def is_message(request: BaseRequest) -> bool:
+    """Whether this is a POST for a stream. Its id says which, so any folder in the path will do."""
+    return (
+        request.method == "POST"
+        and request.rel_url.raw_path.endswith("/sse")
+        and "sessionId" in request.query
+    )
 
 
 class Sse:
@@ -45,13 +56,22 @@ class Sse:
         ended = asyncio.get_running_loop().create_future()
         self._streams[id] = duplex, ended
         try:
-            # A reference that is only a query is right under any host name and path prefix.
-            exchange.write(framing.event(f"?sessionId={id}".encode(), b"endpoint"))
+            exchange.write(framing.event(self._message_url(id).encode(), b"endpoint"))
             await ended
         finally:
             del self._streams[id]
             await duplex.close()
         return 200, None
+
+    def _message_url(self, id: str) -> str:
+        """Where the client of a stream is to post: see `is_message` for what is then accepted.
+
+        A relative path is right under any host name and path prefix. The Java SDK, though, resolves
+        it against a base URL that may lack the prefix, so the prefix is named where it is known.
+        It also misreads a reference that is only a query, and refuses `.` and `..`.
+        """
+        prefix = urlsplit(self._front.settings.config.listen.public_url or "").path
+        return f"{prefix and prefix + '/'}sse?sessionId={id}"
 
     async def post(
         self, exchange: Exchange, message: Message | list[Raw], body: bytes

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Coroutine
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any, TypeVar
 
 from aiohttp import hdrs
 from aiohttp.web import BaseRequest, Response, StreamResponse
@@ -17,6 +19,7 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.headers import EVENTS, JSON
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _JSON: dict[str, str] = {hdrs.CONTENT_TYPE: JSON}
 _EVENTS = {"Content-Type": EVENTS, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -42,6 +45,7 @@ class Exchange(Outlet):
     answering = False
     """Whether it is known that a stream would be a valid response."""
     aged = False
+    """Whether the keep-alive timer's next tick writes to it."""
     held = False
     _closed = False
     _expired = False
@@ -52,6 +56,7 @@ class Exchange(Outlet):
     """Seen from elsewhere, this is true only while the client is slow to read."""
     _flusher: asyncio.Task[None] | None = None
     _expiry: asyncio.TimerHandle | None = None
+    _work: asyncio.Task[Any] | None = None
 
     def __init__(self, request: BaseRequest, caller: Caller, streams: EventStreams) -> None:
         self.request = request
@@ -68,7 +73,7 @@ class Exchange(Outlet):
         if not self._takes_events:
             raise McpError(errors.INVALID_REQUEST, f"This needs Accept: {EVENTS}", status=406)
         self._streams.admit()
-        self.held = self.aged = True
+        self.held = True
         if self.caller.expires is not None:
             left = self.caller.expires - clock.wall()
             self._expiry = asyncio.get_running_loop().call_later(left, self._expire)
@@ -90,7 +95,7 @@ class Exchange(Outlet):
         limit = self._streams.limits.stream_backlog_bytes
         if self._writing and self._backlog > limit:
             log.warning("A client is over %d bytes behind (limits.stream_backlog_bytes)", limit)
-            self.abort()
+            self._cut()
             return False
         if self._queue is None:
             self._queue = []
@@ -124,8 +129,26 @@ class Exchange(Outlet):
         finally:
             self._flusher = None
 
+    async def outlast(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` to its end even if the connection is lost, which cancels the handler.
+
+        The handler stays until then, so the work counts as in flight and `abort` still ends it.
+        """
+        self._work = task = asyncio.create_task(work)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._closed = True
+            await task
+            raise
+
     def abort(self) -> None:
-        """Cut the connection, which cancels its handler."""
+        """Cut the connection, and cancel what its request has started."""
+        self._cut()
+        if self._work:
+            self._work.cancel()
+
+    def _cut(self) -> None:
         self._closed = True
         if transport := self.request.transport:
             transport.abort()
@@ -176,7 +199,7 @@ class Exchange(Outlet):
         return self._response
 
     def release(self) -> None:
-        self._closed = True
+        self._closed, self._work = True, None
         if self._flusher:
             self._flusher.cancel()
         if self._expiry:

@@ -25,10 +25,14 @@ class Exchanges:
         return len(self.open) > self.streams
 
     async def keep_alive(self) -> None:
-        """A slow call becomes a stream too, or a proxy would time it out."""
+        """Write to every stream once per `keep_alive`, or a proxy would time it out.
+
+        A slow call becomes a stream too. The timer ticks twice as often and writes at every second
+        tick that an exchange sees, so that one which begins between ticks waits no longer.
+        """
         while True:
-            await asyncio.sleep(self._settings.config.timeouts.keep_alive)
+            await asyncio.sleep(self._settings.config.timeouts.keep_alive / 2)
             for exchange in list(self.open):
                 if exchange.aged:
                     exchange.write(framing.KEEP_ALIVE)
-                exchange.aged = exchange.aged or exchange.answering
+                exchange.aged = not exchange.aged and (exchange.answering or exchange.held)

@@ -18,7 +18,7 @@ from gateway.downstream.transports.http.exchange import Exchange
 from gateway.downstream.transports.http.exchanges import Exchanges
 from gateway.downstream.transports.http.guard import Guard, preflight
 from gateway.downstream.transports.http.streamable import Streamable
-from gateway.downstream.transports.sse import Sse
+from gateway.downstream.transports.sse import Sse, is_message
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import MERGED, Endpoint
 from gateway.protocol.caller import Caller
@@ -31,6 +31,13 @@ _ENDPOINT = re.compile(
 )
 _FREE = (methods.CANCELLED, methods.INITIALIZED)
 """Like answers, these finish what has been counted already."""
+_GUESSED_FOR_SIGN_IN = frozenset({"/register", "/authorize", "/token"})
+"""Where a client tries OAuth after a 401 if it finds no metadata. Its user sees the error."""
+_NEEDS_A_KEY = {
+    "error": "invalid_request",
+    "error_description": "This gateway needs a key, and has no sign-in. "
+    "Add the key to this server's Authorization header in your client's settings.",
+}
 
 Page = Callable[[BaseRequest], Response]
 
@@ -76,7 +83,7 @@ class HttpFront:
                 path = request.rel_url.raw_path
                 if (probe := self._pages.probe(path)) is not None:
                     return probe
-                found = _ENDPOINT.fullmatch(path)
+                found = _ENDPOINT.fullmatch("/sse" if is_message(request) else path)
             host = headers.get("host", "")
             self._guard.check_host(host)
             if (origin := headers.get("origin")) is not None:
@@ -177,6 +184,9 @@ class HttpFront:
                 return page(request)
             elif (response := self._pages.open(path)) is not None:
                 return response
+        auth = self._settings.config.auth
+        if path in _GUESSED_FOR_SIGN_IN and auth.enabled and auth.oauth is None:
+            return Response(status=400, body=orjson.dumps(_NEEDS_A_KEY), content_type=JSON)
         raise McpError(errors.INVALID_REQUEST, "Not found. The MCP endpoint is /mcp", status=404)
 
     def _refuse(self, error: DeniedError | McpError, cors: dict[str, str] | None) -> Response:

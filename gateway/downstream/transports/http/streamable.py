@@ -39,7 +39,10 @@ class Streamable:
             if token or (version and not is_stateless(message)):
                 known = front.sessions.recall(token or "", exchange.caller.name)
                 session = known or await self._session(exchange)
-                answer = await front.handshake.receive(session, message, call, exchange)
+                work = front.handshake.receive(session, message, call, exchange)
+                # In this era, a lost connection is no cancellation. Only a tool call has effects
+                # beyond its answer, which is lost with the connection.
+                answer = await (exchange.outlast(work) if method == methods.CALL else work)
                 if answer is None and request:
                     # It was cancelled. The client still expects a stream, which now ends.
                     exchange.begin()
@@ -57,16 +60,21 @@ class Streamable:
         origin = Call("", {}, exchange.caller, sent, endpoint)
         session = await self._session(exchange) if headers.SESSION in sent else None
         exchange.answering = any(b'"method"' in bytes(member) for member in members)
-        answers = await self._front.batch(session, members, origin, exchange)
+        answers = await exchange.outlast(self._front.batch(session, members, origin, exchange))
         return 200 if answers else 202, answers
 
     async def _initialize(self, exchange: Exchange, id: object, call: Call) -> tuple[int, bytes]:
         # The session's id goes in a header, so the response must not begin before it is known.
-        exchange.answering = False
-        session, answer = await self._front.handshake.initialize(id, call, stored=True)
-        if session:
+        exchange.answering, others = False, exchange.headers
+
+        def name(session: Session) -> None:
             token = self._front.sessions.token(session)
-            exchange.headers = {**(exchange.headers or {}), "Mcp-Session-Id": token}
+            exchange.headers = {**(others or {}), "Mcp-Session-Id": token}
+            exchange.answering = True
+
+        session, answer = await self._front.handshake.initialize(id, call, True, name)
+        if session is None:
+            exchange.headers = others
         return answer
 
     async def _outside_a_session(self, exchange: Exchange, method: str) -> tuple[int, None]:
