@@ -11,7 +11,6 @@ from typing import Any
 from msgspec import Raw
 
 from gateway import __version__, clock
-from gateway.auth.inbound.rules import idle_denials
 from gateway.config.model import Config
 from gateway.config.restart import applicable
 from gateway.config.settings import Settings
@@ -125,17 +124,18 @@ class Core:
         self._mount()
         self.ready = True
 
-    def _mount(self) -> None:
+    def _mount(self, before: Config | None = None) -> None:
+        # A client writes to its files all the time, and each write is a reload.
         for name, reason in self.config.skipped.items():
-            log.warning("Not started: %s", reason, extra={"upstream": name})
-        for warning in idle_denials(self.config):
-            log.warning("%s", warning)
+            if before is None or before.skipped.get(name) != reason:
+                log.warning("Not started: %s", reason, extra={"upstream": name})
         self.router.configure(self._lock)
 
     async def apply(self, new: Config) -> None:
         """Reload. If this raises ConfigError or OSError, nothing has changed."""
         redact.register(new.secrets)
-        config, waiting = applicable(self.config, new)
+        before = self.config
+        config, waiting = applicable(before, new)
         lock, audit = _lock(config), Audit(config)
         if waiting:
             log.warning("These changes wait for a restart: %s", ", ".join(waiting))
@@ -143,7 +143,7 @@ class Core:
         self._recorder.use(audit)
         self._sealer.apply(config)
         self.front.sessions.distrust_tokens()
-        self._mount()
+        self._mount(before)
 
     async def settled(self) -> None:
         """Wait until every upstream is up or down."""
@@ -177,6 +177,7 @@ class Core:
             "config": {"reload_error": self.reload_error},
             "cluster": self._cluster.status(),
             "skipped": self.config.skipped,
+            "skip_kinds": self.config.skip_kinds,
             **self.router.status(),
         }
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.auth.inbound.rules import idle_denials
 from gateway.cli.lock_changes import Change
 from gateway.cli.options import HEADER_VARIABLES
 from gateway.cli.remote import Json
-from gateway.config.load import ITSELF
+from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.protocol.reasons import Reason
 from gateway.routing.calls.search_tools import SEARCH
@@ -57,11 +56,6 @@ class Finding:
     diff: str | None = None
 
 
-def switched_off(reason: str) -> bool:
-    """Whether a server is skipped because its owner wants that."""
-    return reason == ITSELF or reason.startswith(("disabled", "listed in", "not listed in"))
-
-
 def failure(name: str, about: Json, cause: str) -> Finding:
     """For an upstream that is down or did not list. `about` is its status since then."""
     # Only one that turns down each caller without a token of their own is up with no revision.
@@ -94,8 +88,6 @@ def of_models(models: Json) -> Iterator[Finding]:
 
 
 def of_config(config: Config) -> Iterator[Finding]:
-    for message in idle_denials(config):
-        yield Finding("warning", None, message, "Write <prefix>__<name>, or *__<name>.")
     # Not an error, since a config may be checked on another machine than it runs on.
     audit = None if config.log.audit is False else config.log.audit_file
     if audit and not audit.parent.is_dir():
@@ -111,7 +103,10 @@ def of_gateway(status: Json, tools: list[str]) -> Iterator[Finding]:
     if (error := status["cluster"].get("last_error")) and not status["cluster"].get("up"):
         yield Finding("error", None, f"The store for shared state is failing: {error}")
     for name, reason in status["skipped"].items():
-        yield Finding("note" if switched_off(reason) else "error", name, f"not started: {reason}")
+        intended = status["skip_kinds"].get(name) in INTENDED_SKIPS
+        yield Finding("note" if intended else "error", name, f"not started: {reason}")
+    for warning in status["warnings"]:
+        yield Finding("warning", None, warning, "Correct it or remove it.")
     for clash in status["clashes"]:
         message = f"{clash['name']!r} is hidden by the same name among {clash['winner']}'s "
         yield Finding("warning", clash["loser"], message + clash["kind"], "Give it a `prefix`.")

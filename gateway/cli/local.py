@@ -42,6 +42,7 @@ def _private(config: Config) -> Config:
             "secrets": config.secrets.union(*map(credential_parts, sent.values())),
             "auth": Auth(),
             "one_off": True,
+            "rules_set_aside": tuple(config.rules()),
             "log": Log(audit=False),
             "redis": config.redis if shares_login else None,
         }

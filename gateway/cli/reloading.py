@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gateway.app import Core
@@ -21,13 +21,17 @@ _SETTLE = 0.05
 """An editor may empty a file before it writes it."""
 
 
-def _stamp(path: Path | None) -> object:
+def _stamp(path: Path) -> object:
     """`stat` follows links, so a swapped symlink shows as another inode."""
     try:
-        found = os.stat(path) if path else None
+        found = os.stat(path)
     except OSError:
         return None
-    return found and (found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size)
+    return found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, object]:
+    return {path: _stamp(path) for path in paths}
 
 
 class Reloader:
@@ -38,31 +42,32 @@ class Reloader:
         self._read = read
         self._asked = asyncio.Event()
         self._seen = _stamp(path)
-        self._lock_file: Path | None = None
-        """That of the latest config, which may have been refused for the lack of it."""
-        self._lock_seen: object = None
+        self._others: dict[Path, object] = {}
+        """The other files of the latest config, which may have been refused for one of them."""
         if sys.platform != "win32":
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
 
     async def run(self, core: Core) -> None:
-        self._watch_lock(core.config)
+        self._watch(core.config)
         while True:
             await wait_at_most(self._asked.wait(), core.config.timeouts.config_poll)
-            now = _stamp(self._path), _stamp(self._lock_file)
-            if now == (self._seen, self._lock_seen) and not self._asked.is_set():
+            now = _stamp(self._path), _stamps(self._others)
+            if now == (self._seen, self._others) and not self._asked.is_set():
                 continue
             self._asked.clear()
             await asyncio.sleep(_SETTLE)
-            self._seen, self._lock_seen = _stamp(self._path), _stamp(self._lock_file)
+            self._seen, self._others = _stamp(self._path), _stamps(self._others)
             await self._reload(core)
 
-    def _watch_lock(self, config: Config) -> None:
-        self._lock_file, self._lock_seen = config.lock_file, _stamp(config.lock_file)
+    def _watch(self, config: Config) -> None:
+        """A file that is watched already keeps the stamp from before it was read."""
+        now = _stamps(filter(None, (config.lock_file, *config.companions)))
+        self._others = {path: self._others.get(path, stamp) for path, stamp in now.items()}
 
     async def _reload(self, core: Core) -> None:
         try:
             config = self._read()
-            self._watch_lock(config)
+            self._watch(config)
             # A client's own file changes all the time, mostly in settings that are not ours.
             changed = config != core.config or core.reload_error is not None
             await core.apply(config)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from dataclasses import dataclass
+from enum import StrEnum
 
 Location = tuple[str | int, ...]
 
@@ -22,8 +24,42 @@ class Invalid(ValueError):
         return Invalid(self.message, *parents, *self.at)
 
 
+class SkipKind(StrEnum):
+    """Why an entry is not started, for programs. `/status` gives these values."""
+
+    DISABLED = "disabled"
+    ITSELF = "itself"
+    BUILT_IN = "built_in"
+    """It is a part of the client, not a server that another program could reach."""
+    MISSING_VALUE = "missing_value"
+    UNSUPPORTED = "unsupported"
+    INVALID = "invalid"
+
+
+INTENDED_SKIPS = frozenset({SkipKind.DISABLED, SkipKind.ITSELF, SkipKind.BUILT_IN})
+"""The kinds that leave nothing to fix."""
+
+
 class Skip(Exception):
-    """A server's entry is sound, but is not to be started. The text is the reason."""
+    """A server's entry is not to be started. The text is the reason, for people."""
+
+    def __init__(self, kind: SkipKind, reason: str) -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A setting that does not stop the start, but cannot be doing what it was written for."""
+
+    where: str
+    message: str
+    nearest: str | None = None
+    """What may have been meant."""
+
+    def __str__(self) -> str:
+        guess = f"; did you mean {self.nearest!r}?" if self.nearest else ""
+        return f"{self.where}: {self.message}{guess}"
 
 
 def dotted(at: Location) -> str:

@@ -1,37 +1,50 @@
 """From a file to a checked config."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.config.clients import dialects, roster
-from gateway.config.clients.entry import Entry
+from gateway.config.clients import keys, origin, roster
+from gateway.config.clients.dialects import DIALECTS
 from gateway.config.clients.own_entry import is_this_gateway
-from gateway.config.errors import ConfigError, Invalid, Skip
-from gateway.config.model import Config, Listen, Server
+from gateway.config.clients.servers import Servers
+from gateway.config.errors import (
+    ConfigError,
+    Invalid,
+    Location,
+    Notice,
+    Skip,
+    SkipKind,
+    dotted,
+    without_value,
+)
+from gateway.config.model import Config, Listen
 from gateway.config.problems import problems
 from gateway.config.reading import formats
 from gateway.config.reading.variables import Unset, Variables
 from gateway.config.secrets import variable_could_be_secret
 from gateway.config.sections.base import FromFile
+from gateway.config.spelling import nearest
 
-T = TypeVar("T")
-
-ITSELF = "it is this gateway itself"
 MOST_FAULTS = 20
-# A file in one of these folders speaks of the project around it.
-_CLIENT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex", ".roo")
 
 
-def load(path: Path, *, host: str | None = None, port: int | None = None) -> Config:
-    """Read and check a config file. `host` and `port` override those under `listen`."""
+def load(
+    path: Path, *, host: str | None = None, port: int | None = None, listening: bool = True
+) -> Config:
+    """Read and check a config file. `host` and `port` override those under `listen`.
+
+    For a gateway that is not `listening`, no URL is its own.
+    """
     faults: list[Invalid] = []
     try:
-        if config := _Reading(Path(os.path.abspath(path)), faults).config(host, port):
+        reading = _Reading(Path(os.path.abspath(path)), faults)
+        if config := reading.config(host, port, listening):
             return config
     except Invalid as fault:
         faults.append(fault)
@@ -48,70 +61,70 @@ class _Reading:
     """One pass over a file. It goes on after a fault where it can, to report several at once."""
 
     def __init__(self, path: Path, faults: list[Invalid]) -> None:
-        self._path = path
         self._faults = faults
-        self._data = formats.read(path)
-        in_client_folder = path.parent.name in _CLIENT_FOLDERS
-        self._folder = path.parent.parent if in_client_folder else path.parent
-        self._context = FromFile(self._folder)
-        # A client's settings in the home folder serve whichever project is open.
-        personal = self._folder == Path(os.path.expanduser("~"))
-        workspace = Path.cwd() if personal else self._folder
-        self._variables = Variables(workspace, self._inputs())
-        of_project = (in_client_folder or path.name == ".mcp.json") and not personal
-        self._default_cwd = str(workspace) if of_project else None
+        self._data = data = formats.read(path)
+        self._origin = origin.origin_of(path, data)
+        self._context = FromFile(self._origin.folder)
+        inputs = data.get("inputs") or formats.value_at(data, ("mcp", "inputs"))
+        self._variables = Variables(path.parent, self._origin.workspace, inputs)
+        self._companions = origin.companions(self._origin)
+        self._documents = origin.documents(self._origin, data, self._companions)
+        self._file = next(document for document in self._documents if document.is_config)
+        self._entries = roster.find(self._file)
 
-    def config(self, host: str | None, port: int | None) -> Config | None:
-        for key, value in self._data.items():
-            self._attempt(dialects.check_top_key, key, value)
-        found = roster.find(self._data, self._variables)
+    def config(self, host: str | None, port: int | None, listening: bool) -> Config | None:
+        unknown = list(self._unknown_keys())
+        if not self._entries:
+            raise Invalid(
+                "has no servers; add one under `mcpServers`, with a `url` or a `command`"
+                + (", or run in a folder that `projects` gives some" * ("projects" in self._data))
+            )
         settings = self._settings(host, port)
-        listen = self._attempt(self._listen, settings.get("listen") or {})
-        servers, skipped, prefixes, secrets = {}, {}, {}, set()
-        for name, entry in found.entries.items():
-            try:
-                if server := self._attempt(self._server, name, found):
-                    if listen and is_this_gateway(server, listen, self._path):
-                        raise Skip(ITSELF)
-                    servers[name] = server
-            except Skip as reason:
-                skipped[name] = str(reason)
-                with suppress(Unset):
-                    prefixes[name] = str(
-                        self._variables.expand(entry.written.get("prefix"), {}) or ""
-                    )
-            secrets |= {v for k, v in entry.used.items() if variable_could_be_secret(k, v)}
-        if list(skipped.values()).count(ITSELF) == len(found.entries):
-            raise Invalid("has no servers but this gateway itself; add those that it should serve")
-        settings |= {"mcpServers": servers, "skipped": skipped, "secrets": secrets}
-        settings["skipped_prefixes"] = prefixes
+        listen = self._listen(settings.get("listen") or {})
         if listen is None:
             del settings["listen"]
+        servers = self._servers(listen if listening else None)
+        notices = (*map(_ignored, (*unknown, *servers.unknown_keys)), *self._unknown_servers())
+        settings |= self._learned(servers) | {"notices": notices}
         try:
             config = Config.model_validate(settings, context=self._context)
         except ValidationError as error:
-            for fault in problems(error):
-                if fault.at[:1] == ("mcpServers",) and fault.at[1] in found.entries:
-                    fault = Invalid(fault.message, *found.entries[fault.at[1]].at, *fault.at[2:])
-                self._faults.append(fault)
+            self._faults += map(self._as_written, problems(error))
             return None
         _check_auth_is_meant(config)
         return None if self._faults else config
 
-    def _attempt(self, step: Callable[..., T], *arguments: Any) -> T | None:
-        try:
-            return step(*arguments)
-        except Invalid as fault:
-            self._faults.append(fault)
-            return None
+    def _unknown_keys(self) -> Iterator[Location]:
+        """Those at the top of the file and under `mcp`."""
+        servers = [entry.at for entry in self._entries.values()]
+        for key, value in self._data.items():
+            if (key,) not in servers and not self._knows(
+                (), keys.knows_top_key, key, value, self._origin
+            ):
+                yield (key,)
+        for key in self._file.table("mcp"):
+            if ("mcp", key) not in servers and not self._knows(("mcp",), keys.knows_mcp_key, key):
+                yield ("mcp", key)
 
-    def _inputs(self) -> object:
-        nested = self._data.get("mcp")
-        return self._data.get("inputs") or (isinstance(nested, dict) and nested.get("inputs"))
+    def _knows(self, at: Location, check: Callable[..., bool], *arguments: Any) -> bool:
+        try:
+            return check(*arguments)
+        except Invalid as fault:
+            self._faults.append(fault.under(*at))
+            return True
+
+    def _unknown_servers(self) -> Iterator[Notice]:
+        """The names in a client's lists of servers that no entry has."""
+        known = {name.casefold() for name in self._entries}
+        for restriction in (one for dialect in DIALECTS for one in dialect.restrictions):
+            for where, name in restriction.named_servers(self._file):
+                if name.casefold() not in known:
+                    message = f"{name!r} is not a server in this file"
+                    yield Notice(where, message, nearest(name, self._entries))
 
     def _settings(self, host: str | None, port: int | None) -> dict[str, Any]:
         """The gateway's own top-level settings, but for the servers."""
-        own = {k: v for k, v in self._data.items() if k in Config.names() and k != "mcpServers"}
+        own = {k: v for k, v in self._data.items() if keys.is_setting(k, v, self._origin)}
         formats.refuse_repeats(self._data, own)
         for table, at in formats.tables(own, ()):
             formats.refuse_repeats(table, table, at)
@@ -127,30 +140,53 @@ class _Reading:
             self._faults += (fault.under("listen") for fault in problems(error))
             return None
 
-    def _server(self, name: str, found: roster.Roster) -> Server | None:
-        entry = found.entries[name]
-        try:
-            for key, value in entry.written.items():
-                dialects.check_entry_key(key, value)
-            found.admit(name)
-            if self._default_cwd and entry.written.get("command"):
-                entry.written.setdefault("cwd", self._default_cwd)
-            own = entry.translate(self._variables, self._folder)
-            server = Server.model_validate(own, context=self._context)
-        except Unset as unset:
-            raise Skip(unset.message) from None
-        except Invalid as fault:
-            raise fault.under(*entry.at) from None
-        except ValidationError as error:
-            self._faults += (_as_written(fault, entry) for fault in problems(error))
-            return None
-        hidden = (*server.exclude_tools, *found.excluded_tools)
-        return server.model_copy(update={"exclude_tools": hidden})
+    def _servers(self, listen: Listen | None) -> Servers:
+        variables = replace(self._variables, syntax=self._origin.dialect.syntax)
+        servers = Servers(self._origin, self._documents, variables)
+        for name, entry in self._entries.items():
+            servers.add(name, entry)
+        itself = [
+            name
+            for name, server in servers.served.items()
+            if is_this_gateway(server, listen, self._origin.path)
+        ]
+        if len(itself) == len(self._entries):
+            raise Invalid("has no servers but this gateway itself; add those that it should serve")
+        for name in itself:
+            servers.skip(name, Skip(SkipKind.ITSELF, "it is this gateway itself"))
+        if self._origin.in_place:
+            servers.skip_clashing_prefixes()
+        if servers.refused or self._faults or not servers.served:
+            self._faults += servers.faults
+        return servers
+
+    def _learned(self, servers: Servers) -> dict[str, Any]:
+        """The servers, and the fields of `Config` that no file sets."""
+        skipped = {name: servers.skipped[name] for name in self._entries if name in servers.skipped}
+        prefixes = {}
+        for name in skipped:
+            with suppress(Unset):
+                written = formats.value_at(self._entries[name].written, ("prefix",))
+                prefixes[name] = str(self._variables.expand(written, {}) or "")
+        used = (pair for entry in self._entries.values() for pair in entry.used.items())
+        return {
+            "mcpServers": servers.served,
+            "skipped": {name: str(skip) for name, skip in skipped.items()},
+            "skip_kinds": {name: skip.kind for name, skip in skipped.items()},
+            "skipped_prefixes": prefixes,
+            "secrets": {value for name, value in used if variable_could_be_secret(name, value)},
+            "companions": [path for path in self._companions if path != self._origin.path],
+        }
+
+    def _as_written(self, fault: Invalid) -> Invalid:
+        if fault.at[:1] == ("mcpServers",) and (entry := self._entries.get(str(fault.at[1]))):
+            return Invalid(fault.message, *entry.at, *fault.at[2:])
+        return fault
 
 
-def _as_written(fault: Invalid, entry: Entry) -> Invalid:
-    keys = (entry.spelled.get(str(key), key) for key in fault.at[:1])
-    return Invalid(fault.message, *entry.at, *keys, *fault.at[1:])
+def _ignored(at: Location) -> Notice:
+    where = dotted((*at[:-1], without_value(str(at[-1]))))
+    return Notice(where, "is ignored: it is not a setting of the gateway or of a known client")
 
 
 def _check_auth_is_meant(config: Config) -> None:

@@ -1,12 +1,14 @@
 """The checked form of a config. Durations are seconds and sizes are bytes."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
 import platformdirs
 from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from gateway.config.errors import Invalid, Location, quoted
+from gateway.config.errors import Invalid, Location, Notice, SkipKind, quoted
 from gateway.config.secrets import of_config
 from gateway.config.sections.auth import Access, Auth, Grant, Key, OAuth, RateLimit
 from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
@@ -89,10 +91,20 @@ class Config(Section):
     # Never set by a file.
     skipped: dict[str, str] = Field(default={}, exclude=True)
     """Entries that are not started, each with the reason."""
+    skip_kinds: SkipJsonSchema[dict[str, SkipKind]] = Field(default={}, exclude=True)
+    """The kind of each of those reasons."""
     skipped_prefixes: dict[str, str] = Field(default={}, exclude=True)
     """The `prefix` of those that have one."""
+    notices: SkipJsonSchema[tuple[Notice, ...]] = Field(default=(), exclude=True)
+    """What the file says to no effect, such as an unknown key."""
+    companions: tuple[Path, ...] = Field(default=(), exclude=True)
+    """The client's other files that were looked for. A change to one calls for a reload."""
     one_off: bool = Field(default=False, exclude=True)
     """Whether a command asks for itself, and so is no guide to what clients are like."""
+    rules_set_aside: SkipJsonSchema[tuple[tuple[Location, Access], ...]] = Field(
+        default=(), exclude=True, repr=False
+    )
+    """The rules of the `auth` that such a command runs without. They are still checked."""
     secrets: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
     """Values that must appear in no log, error, metric or status."""
 

@@ -53,10 +53,11 @@ def _admit_client_files(schema: dict[str, Any]) -> None:
     settings = schema["properties"]
     for name in settings.keys() - Config.names():
         del settings[name]
-    for name in dialects.SERVER_TABLES[1:]:
+    for name in (place[0] for place in dialects.TABLES[1:] if len(place) == 1):
         settings[name] = settings["mcpServers"] | {"description": "The same as `mcpServers`."}
     del schema["required"], schema["additionalProperties"]
-    schema["anyOf"] = [{"required": [key]} for key in (*dialects.SERVER_TABLES, "mcp", "projects")]
+    keys = [place[0] for place in (*dialects.TABLES, *dialects.SHARED_TABLES) if place]
+    schema["anyOf"] = [{"required": [key]} for key in dict.fromkeys([*keys, "projects"])]
 
 
 def _admit_client_entries(server: dict[str, Any], oauth: dict[str, Any]) -> None:
@@ -67,14 +68,16 @@ def _admit_client_entries(server: dict[str, Any], oauth: dict[str, Any]) -> None
     settings["env"]["additionalProperties"] = {"type": [*_SCALAR, "null"]}
     settings["transport"]["anyOf"][1] = {"type": "string"}
     settings["oauth"]["anyOf"] = [{"$ref": settings["oauth"].pop("$ref")}, {"type": "boolean"}]
-    for theirs, ours in (dialects.SAME_AS | dialects.TOOL_LISTS).items():
+    for theirs, ours in (dialects.RENAMED | dialects.TOOL_LISTS).items():
         settings[theirs] = settings[ours] | {"description": f"The same as `{ours}`."}
     settings["tools"]["type"] = ["array", "object"]
     flag = [{"type": "boolean"}, _REFERENCE]
     settings["disabled"] = {"description": "Do not start this server.", "anyOf": flag}
     settings["envFile"] = {"description": "A file of NAME=value lines for `env`.", "type": "string"}
     oauth["properties"] |= {
-        key: {} for key in (*dialects.OAUTH_ALIASES, *dialects.CLIENT_OAUTH_KEYS)
+        key: {}
+        for key in (*dialects.OAUTH_RENAMED, *dialects.OAUTH_IGNORED)
+        if key not in oauth["properties"]
     }
     oauth["properties"]["scopes"]["type"] = ["array", "string"]
 

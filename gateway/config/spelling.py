@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 def plain(key: str) -> str:
@@ -19,6 +20,13 @@ def suggestion(key: str, known: Iterable[str]) -> str | None:
         if (slips := _slips(typed, plain(name))) <= (1 if len(name) < 8 else 2)
     ]
     return min(near, key=lambda pair: pair[0])[1] if near else None
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is most like `name`, unless none is much like it."""
+    by_letters = {plain(one): one for one in known}
+    found = get_close_matches(plain(name), by_letters, n=1)
+    return by_letters[found[0]] if found else None
 
 
 def _slips(typed: str, meant: str) -> int:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -40,7 +40,9 @@ class Mount:
         lock: Lock | None,
         metrics: Metrics,
         cluster: Cluster,
+        on_listed: Callable[[str, Kind, Listing], None],
     ) -> None:
+        self._on_listed = on_listed
         self.backend = backend
         self.name = name = backend.name
         self.server = server = config.servers[name]
@@ -75,6 +77,12 @@ class Mount:
 
     def listed(self, kind: Kind, listing: Listing) -> None:
         self.latest[kind] = listing
+        self._on_listed(self.name, kind, listing)
+
+    def may_list(self, kind: Kind) -> bool:
+        """False once the backend is known to lack the capability."""
+        offer = self.backend.offer(Call(methods.DISCOVER, {}))
+        return offer is None or offer.serves(kind.list_method)
 
     def noticed(self) -> None:
         self.changes += 1

@@ -28,6 +28,7 @@ from gateway.routing.changes.notices import Notices
 from gateway.routing.changes.subscriptions import Subscriptions
 from gateway.routing.mount import Mount
 from gateway.routing.naming.lock import Lock
+from gateway.routing.naming.unmatched import ConfigWarnings
 from gateway.state.interface import Cluster
 from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
@@ -76,6 +77,7 @@ class Router:
         self._tool_options = _tool_options(settings.config)
         self._dispatcher = Dispatcher(self._catalog, settings, metrics)
         self.mounts: dict[str, Mount] = {}
+        self._warnings = ConfigWarnings(self._may_list)
         self._views: LRUCache[Endpoint, View] = LRUCache(_MAX_VIEWS)
         self._links: Links = LRUCache(_MAX_LINKS)
         self._merged = self._view(MERGED)
@@ -127,6 +129,7 @@ class Router:
         self._search.configure()
         self.cache.resize(config.limits.cache_bytes)
         self.mounts = {name: self._mount(name, old.get(name), lock) for name in config.servers}
+        self._warnings.configure(config, {name: m.latest for name, m in self.mounts.items()})
         self._views.clear()
         self._merged = self._view(MERGED)
         self.notices.configure(self.mounts)
@@ -155,7 +158,10 @@ class Router:
         else:
             backend = self._make_backend(name, self.notices)
             backend.start()
-        return Mount(backend, config, lock, self._metrics, self._cluster)
+        return Mount(backend, config, lock, self._metrics, self._cluster, self._warnings.listed)
+
+    def _may_list(self, name: str, kind: methods.Kind) -> bool:
+        return name not in self.mounts or self.mounts[name].may_list(kind)
 
     async def _retire(self, mount: Mount) -> None:
         """Requests that began with the old config end with it."""
@@ -185,6 +191,7 @@ class Router:
         return {
             "upstreams": {name: mount.status() for name, mount in self.mounts.items()},
             "clashes": clashes(self._merged),
+            "warnings": list(map(str, self._warnings.current())),
             "search_models": self._search.searcher.status(),
         }
 

@@ -140,14 +140,25 @@ async def test_a_redis_url_is_checked_without_contacting_redis(cli, docs, tmp_pa
     assert "hunter2" not in ran.out + ran.err
 
 
-async def test_a_deny_that_fits_no_server_is_a_warning(cli, docs):
-    deny = ["docs__drop", "*__wipe_*", "off__*", "delete_*"]
-    servers = {"docs": docs, "off": {"command": "x", "disabled": True}}
-    cli.configure(servers, auth={"keys": {"ci": {"key": "k" * 32, "deny": deny}}})
+async def test_rules_that_match_nothing_are_warnings(cli, upstream):
+    everything = await upstream()
+    everything.tool("get-env")
+    servers = {"everything": everything.entry(exclude=["everything__get-env"])}
+    servers["off"] = {"command": "x", "disabled": True}
+    rules = {"deny": ["everything__get_env", "off__*", "off__x"], "allow": ["evrything__*"]}
+    cli.configure(servers, auth={"keys": {"ci": {"key": "k" * 32, **rules}}}, prompts="./prompts")
     ran = await cli("check", "--json")
-    (warning,) = (each for each in ran.json["findings"] if each["level"] == "warning")
-    assert warning["message"].startswith("auth.keys.ci.deny: 'delete_*' fits no server")
-    assert ran.status == 0
+    assert [each["message"] for each in ran.json["findings"] if each["level"] == "warning"] == [
+        "prompts: is ignored: it is not a setting of the gateway or of a known client",
+        "auth.keys.ci.allow: 'evrything__*' fits no server's prefix, so it matches nothing; "
+        "did you mean 'everything__*'?",
+        "auth.keys.ci.deny: 'everything__get_env' matches nothing that is listed; "
+        "did you mean 'everything__get-env'?",
+        "mcpServers.everything.exclude: 'everything__get-env' matches nothing that is listed; "
+        "did you mean 'get-env'?",
+    ]
+    ran = await cli("check")
+    assert (ran.status, ran.out.splitlines()[-1]) == (0, "1 of 2 upstreams up, 4 warnings.")
 
 
 async def test_the_callers_token_is_masked_when_echoed_without_its_scheme(cli, docs):

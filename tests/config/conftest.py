@@ -1,10 +1,14 @@
 import json
+import re
 import textwrap
 
 import pytest
 
+from gateway.config.clients import dialects, origin
 from gateway.config.errors import ConfigError
 from gateway.config.load import load
+
+COMPANIONS = [path for dialect in dialects.DIALECTS for path in dialect.companions]
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +19,9 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "current")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
+    monkeypatch.setattr(origin, "SYSTEM_ROOT", tmp_path / "system")
+    for name in re.findall(r"\$\{([A-Z_]{2,})", " ".join(COMPANIONS)):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Each client's own file gives what a clean file gives."""
 
 import json
+import os
 
 import pytest
 
@@ -24,7 +25,7 @@ def assert_serves(config, **servers):
 
 def test_client_settings_are_ignored(read):
     entry = DOCS | {"autoApprove": ["a"], "alwaysAllow": [], "trust": True, "timeout": 60000}
-    entry |= {"description": "${NOT_SET}", "dev": {"watch": "*.py"}, "auth": {"CLIENT_ID": "x"}}
+    entry |= {"description": "${NOT_SET}", "dev": {"watch": "*.py"}}
     others = {"globalShortcut": "", "theme": "${NOT_SET}", "timeout": 5, "author": "", "path": ""}
     config = read({"$schema": "x", "mcpServers": {"docs": entry}, "oauthAccount": {}, **others})
     assert_serves(config, docs=DOCS)
@@ -77,11 +78,11 @@ def test_gemini_cli(read, monkeypatch):
     config = read(
         {
             "mcp": {"allowed": ["docs", "both"], "excluded": ["both"]},
-            "tools": {"exclude": ["c"], "sandbox": False},
+            "tools": {"sandbox": False},
             "mcpServers": {"docs": docs, "both": DOCS, "other": DOCS},
         }
     )
-    expected = {"include_tools": ["a", "b"], "exclude_tools": ["b", "c"]}
+    expected = {"include_tools": ["a", "b"], "exclude_tools": ["b"]}
     expected |= {"headers": {"Authorization": "Bearer t-123456"}}
     expected |= {"env": {"T": "t-123456", "P": "pa$SWORD", "L": "$MY_TOKEN"}}
     assert_serves(config, docs=DOCS | expected)
@@ -91,8 +92,194 @@ def test_gemini_cli(read, monkeypatch):
     }
 
 
-def test_an_empty_allowed_list_allows_no_server(read):
-    assert read({"mcp": {"allowed": []}, "mcpServers": {"a": DOCS}}).servers == {}
+def test_gemini_cli_fills_in_a_bare_variable_inside_any_value(read, monkeypatch):
+    monkeypatch.setenv("TEAM", "blue")
+    entry = {"command": "x", "args": ["--team=$TEAM", "$NOT_SET"], "env": {"A": "$TEAM/a"}}
+    file = {"mcpServers": {"a": entry}}
+    server = read(file, "home/.gemini/settings.json").servers["a"]
+    assert (server.args, server.env) == (("--team=blue", "$NOT_SET"), {"A": "blue/a"})
+    assert read(file, "gateway.json").servers["a"].args == ("--team=$TEAM", "$NOT_SET")
+
+
+def test_an_empty_allowed_list_restricts_nothing(read):
+    assert_serves(read({"mcp": {"allowed": []}, "mcpServers": {"a": DOCS}}), a=DOCS)
+
+
+def test_vs_code_finds_the_home_folder_in_arguments_and_adds_to_the_path(read, tmp_path):
+    entry = {"command": "x", "args": ["~/a", "~", "~b", "a/~"], "env": {"PATH": "/opt/bin"}}
+    server = read({"servers": {"a": entry}}).servers["a"]
+    assert server.args == (f"{tmp_path / 'home'}/a", str(tmp_path / "home"), "~b", "a/~")
+    assert server.env["PATH"] == os.environ["PATH"] + os.pathsep + "/opt/bin"
+    assert_serves(read({"mcpServers": {"a": entry}}), a=entry)
+
+
+def test_opencode(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("REGION", "eu")
+    (tmp_path / "token").write_text("t-123456\n")
+    local = {"type": "local", "command": ["npx", "-y", "{env:REGION}"], "timeout": 5000}
+    local["environment"] = {"OPTIONAL": "{env:NOT_SET}"}
+    docs = DOCS | {"type": "remote", "headers": {"X-Key": "{file:./token}"}, "oauth": False}
+    signed = DOCS | {"type": "remote", "oauth": {"clientId": "me", "scope": "a b"}}
+    servers = {"local": local, "docs": docs, "signed": signed, "off": {"enabled": False}}
+    config = read({"$schema": "x", "server": {"port": 1}, "mcp": servers}, "copy.jsonc")
+    assert_serves(
+        config,
+        local={"command": "npx", "args": ["-y", "eu"], "env": {"OPTIONAL": ""}},
+        docs=DOCS | {"headers": {"X-Key": "t-123456"}},
+        signed=DOCS | {"oauth": {"client_id": "me", "scopes": ["a", "b"]}},
+    )
+    assert (config.skip_kinds, config.notices) == ({"off": "disabled"}, ())
+
+
+def test_what_opencode_reads_from_a_file_is_a_secret(read, tmp_path):
+    (tmp_path / "a.txt").write_text("hunter2")
+    servers = {"a": {"type": "local", "command": ["x", "{file:a.txt}"]}}
+    assert "hunter2" in read({"mcp": servers}).secrets
+
+
+def test_goose(read, monkeypatch):
+    monkeypatch.setenv("DOCS_TOKEN", "t-123456")
+    config = read(
+        """
+        GOOSE_MODEL: some
+        extensions:
+          developer: {type: builtin, name: developer, enabled: true, bundled: true}
+          local: {type: stdio, cmd: uvx, args: [$TEAM], envs: {TEAM: blue}, available_tools: [a]}
+          docs:
+            type: streamable_http
+            uri: https://docs.example.com/mcp
+            envs: {TEAM: blue}
+            env_keys: [DOCS_TOKEN]
+            headers: {X-Who: "$TEAM:${DOCS_TOKEN}"}
+            available_tools: []
+          off: {type: stdio, cmd: uvx, args: [], enabled: false}
+        """
+    )
+    local = {"command": "uvx", "args": ["$TEAM"], "env": {"TEAM": "blue"}, "include_tools": ["a"]}
+    docs = DOCS | {"headers": {"X-Who": "blue:t-123456"}}
+    docs["env"] = {"DOCS_TOKEN": "t-123456", "TEAM": "blue"}
+    assert_serves(config, local=local, docs=docs)
+    assert (config.skip_kinds, config.notices) == ({"developer": "built_in", "off": "disabled"}, ())
+
+
+def test_zed(read):
+    servers = {
+        "new": {"source": "custom", "command": "x", "args": ["a"], "env": None},
+        "old": {"command": {"path": "x", "args": ["a"]}, "settings": {}},
+        "docs": DOCS,
+        "extension": {"enabled": True, "settings": {"token": "t"}},
+    }
+    zeds = {"profiles": {"Big": {"ui_font_size": 20}}, "search": {"regex": True}, "vim_mode": True}
+    config = read({"context_servers": servers, **zeds})
+    program = {"command": "x", "args": ["a"]}
+    assert_serves(config, new=program, old=program, docs=DOCS)
+    assert (config.skip_kinds, config.notices) == ({"extension": "unsupported"}, ())
+
+
+def test_continue(read, monkeypatch):
+    monkeypatch.setenv("DOCS_KEY", "k-123456")
+    config = read(
+        """
+        name: Mine
+        version: 0.0.1
+        schema: v1
+        mcpServers:
+          - {name: My Server, command: npx, args: [a]}
+          - name: docs
+            type: streamable-http
+            url: https://docs.example.com/mcp
+            apiKey: ${{ secrets.DOCS_KEY }}
+            requestOptions: {headers: {X-Team: blue}}
+          - uses: owner/block
+        """
+    )
+    docs = DOCS | {"headers": {"X-Team": "blue", "Authorization": "Bearer k-123456"}}
+    assert_serves(config, **{"My Server": {"command": "npx", "args": ["a"]}}, docs=docs)
+    assert (config.skip_kinds, config.notices) == ({"owner/block": "unsupported"}, ())
+
+
+def test_a_plugins_file_has_no_wrapper(read, tmp_path):
+    local = {"command": "${CLAUDE_PLUGIN_ROOT}/run", "env": []}
+    config = read({"local": local, "docs": DOCS}, "plugin/.mcp.json")
+    local = {"command": str(tmp_path / "plugin/run"), "cwd": tmp_path / "plugin"}
+    assert_serves(config, local=local, docs=DOCS)
+
+
+def test_a_command_among_other_settings_is_no_server(refusal):
+    assert "has no servers" in refusal({"statusLine": {"command": "x"}, "model": "some"})
+
+
+def test_clines_nested_transport_and_its_notes_on_signing_in(read):
+    nested = {"transport": DOCS | {"type": "streamableHttp"}}
+    signed_in = nested | {"oauth": {"tokens": {"access_token": "t"}, "lastAuthenticatedAt": 1}}
+    config = read({"mcpServers": {"a": nested | {"oauth": {"lastError": "x"}}, "b": signed_in}})
+    assert_serves(config, a=DOCS, b=DOCS | {"oauth": {}})
+
+
+@pytest.mark.parametrize(
+    ("entry", "kind", "reason"),
+    [
+        (DOCS | {"headersHelper": "get-token"}, "unsupported", "`headersHelper`"),
+        (DOCS | {"http_headers_helper": "get-token"}, "unsupported", "`http_headers_helper`"),
+        (DOCS | {"authProviderType": "google_credentials"}, "unsupported", "Google"),
+        ({"tcp": "localhost:1"}, "unsupported", "WebSocket"),
+        ({"url": "unix:///run/a.sock#/mcp"}, "unsupported", "no `unix` transport"),
+        (DOCS | {"auth": {"type": "bearer", "token": "hunter2"}}, "invalid", "auth: "),
+        (DOCS | {"oauth": {"strange": "hunter2"}}, "invalid", "oauth.strange: "),
+        (DOCS | {"disabeld": True}, "invalid", "did you mean `disabled`?"),
+        (DOCS | {"blockedTools": ["rm"]}, "invalid", "use `include` or `exclude`"),
+        (DOCS | {"disabledTools": "rm"}, "invalid", "disabledTools: must be a list"),
+        ({"serverUrl": "YOUR_URL/hunter2"}, "invalid", "serverUrl: must be a URL"),
+        ({"command": "x", "args": "hunter2"}, "invalid", "args: must be a list"),
+        ({}, "invalid", "needs `url`"),
+        ("a note", "invalid", "must be a table"),
+    ],
+)
+def test_an_entry_that_cannot_be_served_stops_no_other(read, entry, kind, reason):
+    config = read({"mcpServers": {"odd": entry, "docs": DOCS}, "listen": {"port": 0}})
+    assert_serves(config, docs=DOCS)
+    assert config.skip_kinds == {"odd": kind}
+    assert reason in config.skipped["odd"]
+    assert "hunter2" not in config.skipped["odd"]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"isolation": "none"}, {"exlude": ["a"]}, {"deny": ["a"]}, {"lock_file": "a"}]
+)
+def test_a_fault_in_a_setting_of_the_gateway_still_stops_the_start(refusal, keys):
+    message = refusal({"mcpServers": {"odd": DOCS | keys, "docs": DOCS}})
+    assert f"mcpServers.odd.{next(iter(keys))}: " in message
+
+
+def test_in_a_clients_own_file_neither_a_clash_of_keys_nor_of_prefixes_stops_the_start(read):
+    servers = {"a/mcp": DOCS, "b/mcp": DOCS, "odd": DOCS | {"protocol": "stdio"}}
+    config = read({"mcpServers": servers}, "cline_mcp_settings.json")
+    assert list(config.servers) == ["a/mcp"]
+    assert config.skip_kinds == {"b/mcp": "invalid", "odd": "invalid"}
+
+
+@pytest.mark.parametrize(
+    ("file", "named"),
+    [
+        ({"prompts": {"a": "b"}, "x-base": 1, "_comment": ""}, ["prompts"]),
+        (
+            {"mcpServers": {"a": DOCS | {"colour": False, "autoApprove": []}}},
+            ["mcpServers.a.colour"],
+        ),
+        ({"mcp": {"serverCommand": "x", "excluded": ["a"]}}, ["mcp.serverCommand"]),
+        ({"mcp": {"excluded": ["aa"]}}, ["mcp.excluded"]),
+        ({"token=hunter2": 1}, ['"token=..."']),
+    ],
+)
+@pytest.mark.parametrize("name", ["gateway.json", ".gemini/settings.json", ".mcp.json"])
+def test_what_has_no_effect_is_named(read, file, named, name):
+    config = read({"mcpServers": {"a": DOCS}} | file, name)
+    assert [notice.where for notice in config.notices] == named
+
+
+def test_no_clients_key_is_expected_in_the_gateways_yaml(read):
+    config = read("{mcpServers: {a: {command: x}}, tools: [a], prompts: ./prompts}")
+    assert [notice.where for notice in config.notices] == ["tools", "prompts"]
 
 
 def test_windsurf(read):
@@ -129,6 +316,7 @@ def test_codex(read, monkeypatch):
     config = read(
         """
         model = "some"
+        profiles.fast.model = "other"
         [projects."/somewhere"]
         trust_level = "trusted"
 
@@ -136,7 +324,7 @@ def test_codex(read, monkeypatch):
         url = "https://docs.example.com/mcp"
         bearer_token_env_var = "DOCS_TOKEN"
         http_headers = { X-Region = "eu" }
-        env_http_headers = { X-Team = "TEAM" }
+        env_http_headers = { X-Team = "TEAM", X-Left-Out = "NOT_SET" }
         enabled_tools = ["a", "b"]
         disabled_tools = ["b"]
         startup_timeout_sec = 20
@@ -145,7 +333,7 @@ def test_codex(read, monkeypatch):
 
         [mcp_servers.local]
         command = "node"
-        env_vars = ["PASSED"]
+        env_vars = ["PASSED", "NOT_SET"]
         env = { N = 1.10 }
 
         [mcp_servers.off]
@@ -189,9 +377,10 @@ def test_a_transport_that_the_gateway_lacks_costs_only_that_server(read):
 def test_tool_lists_only_ever_narrow(server):
     both = server(url=URL, includeTools=["a", "b"], include_tools=["b", "c"])
     assert both.include_tools == ("b",)
-    assert server(url=URL, disabledTools=["a"], excludeTools=["b"]).exclude_tools == ("b", "a")
+    assert server(url=URL, disabledTools=["a"], excludeTools=["b"]).exclude_tools == ("a", "b")
     assert server(url=URL, enabled_tools=[]).include_tools == ()
     assert server(url=URL, tools=["a"]).include_tools == ("a",)
+    assert server(url=URL, includeTools=["a(x)"]).include_tools == ("a",)
     assert server(url=URL, tools=["*"]).include_tools is None
 
 
@@ -200,6 +389,7 @@ def test_a_clients_oauth_section(server):
     assert (oauth.grant, oauth.client_id, oauth.scopes) == ("login", "me", ("a", "b"))
     assert server(url=URL, oauth={"enabled": False, "clientId": "me"}).oauth is None
     assert server(url=URL, oauth=True).oauth.grant == "login"
+    assert server(url=URL, auth={"CLIENT_ID": "me"}).oauth.client_id == "me"
 
 
 def test_headers_that_must_fit_each_request_are_dropped(server):

@@ -58,3 +58,10 @@ def test_the_port_from_the_command_line_counts(read):
 
 def test_a_file_with_only_the_gateway_has_no_servers(refusal):
     assert "no servers but" in refusal({"mcpServers": {"gw": {"url": "http://localhost:8808/mcp"}}})
+
+
+def test_no_url_is_the_own_of_a_gateway_that_opens_no_port(read):
+    servers = {"a": {"url": "http://127.0.0.1:8808/mcp"}}
+    servers["b"] = command("prompt-gateway", "stdio", "--config", FILE)
+    config = read({"mcpServers": servers}, listening=False)
+    assert (list(config.servers), config.skip_kinds) == (["a"], {"b": "itself"})

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway.config.clients import dialects
+from gateway.config.clients import dialects, keys
 from gateway.config.errors import ConfigError
 from gateway.config.load import load
-from gateway.config.model import Config, Server
+from gateway.config.model import Config
 
 URL = "https://docs.example.com/mcp"
 ONE = f"mcpServers: {{a: {{url: {URL}}}}}\n"
@@ -214,9 +214,9 @@ def test_what_is_refused_only_with_auth_on(read):
     assert read(entry("oauth: {}, shared_identity: true") + KEYS).servers
 
 
-ENTRY_KEYS = [*Server.names(), *dialects.SAME_AS, *dialects.TOOL_LISTS, *dialects.SWITCHES]
-ENTRY_KEYS += [*dialects.FROM_VARIABLES, *dialects.TRANSPORT_KEYS]
-TOP_KEYS = [*Config.names(), "mcp", "projects", "inputs", "tools", "servers"]
+ENTRY_KEYS = [*keys.ENTRY_KEYS, *dialects.NESTED]
+TOP_KEYS = [*Config.names(), "mcp", "projects", "inputs", "tools", "servers", "extensions", "agent"]
+TOP_KEYS += ["permission", "permissions", "allowedMcpServers", "deniedMcpServers"]
 TEXTS = st.sampled_from(["", "\0", "a/\0", "~\0", "\ud800", "${X}", "http://[", URL, "1e99", "~x"])
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | TEXTS | st.text(max_size=5),

@@ -38,8 +38,7 @@ def test_numbers_and_switches_may_come_from_variables(read, monkeypatch):
     [
         (DOCS | {"headers": {"A": "${NOT_SET}"}}, "NOT_SET"),
         (DOCS | {"bearer_token_env_var": "NOT_SET"}, "NOT_SET"),
-        (DOCS | {"env_http_headers": {"A": "NOT_SET"}}, "NOT_SET"),
-        ({"command": "x", "env_vars": ["NOT_SET"]}, "NOT_SET"),
+        ({"cmd": "x", "env_keys": ["NOT_SET"]}, "NOT_SET"),
         ({"command": "x", "args": ["${input:my.token}"]}, "MCP_INPUT_MY_TOKEN"),
         ({"command": "${config:python.path}"}, "${config:...}"),
         ({"command": "x", "envFile": "gone.env"}, "gone.env"),
@@ -49,6 +48,7 @@ def test_what_is_missing_in_an_entry_disables_only_that_server(read, entry, name
     config = read({"mcpServers": {"a": entry, "b": DOCS}})
     assert list(config.servers) == ["b"]
     assert named in config.skipped["a"]
+    assert config.skip_kinds == {"a": "missing_value"}
 
 
 def test_a_bad_line_in_an_env_file_is_not_dropped_or_shown(read, tmp_path):
@@ -78,6 +78,9 @@ def test_paths_start_at_the_files_folder(read, tmp_path):
     [
         ("project/.cursor/mcp.json", "project", "project"),
         ("project/.mcp.json", "project", "project"),
+        ("project/.continue/mcpServers/a.json", "project", "project"),
+        ("project/.opencode/opencode.json", "project", "project"),
+        ("home/.config/opencode/opencode.json", "current", None),
         ("etc/gateway.json", "etc", None),
         ("home/.cursor/mcp.json", "current", None),
         ("home/.claude.json", "current", None),

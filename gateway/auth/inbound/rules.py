@@ -2,12 +2,11 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from gateway.auth.inbound import spellings
-from gateway.config.errors import dotted
 from gateway.config.model import Config
 from gateway.protocol.caller import Caller, Rules
 
@@ -184,14 +183,3 @@ def of_profile(config: Config, name: str) -> Rules:
 def narrowed(caller: Caller, rules: Rules | None) -> Caller:
     """The same caller, who may now use only what `rules` permit too."""
     return replace(caller, rules=both(caller.rules, rules)) if rules else caller
-
-
-def idle_denials(config: Config) -> Iterator[str]:
-    """A warning for each `deny` glob that fits no server: unlike one in `allow`, it goes unseen."""
-    labels = [config.label(name) for name in (*config.servers, *config.skipped)]
-    for at, access in config.rules():
-        for glob in access.deny:
-            matched = rules_for([glob], separator=config.separator)
-            if matched and not any(map(matched.reaches, labels)):
-                where = dotted((*at, "deny"))
-                yield f"{where}: {glob!r} fits no server's prefix, so it denies nothing."

@@ -66,10 +66,16 @@ def command(
         _print_changes(changes, diff)
         _print_findings(_gravest_first(found))
         up = sum(row.state == "up" for row in rows.values())
-        verdict = count(errors, "problem") + " to fix" if errors else "nothing to fix"
+        verdict = _verdict(errors, sum(finding.level == "warning" for finding in every))
         console().print(f"\n{up} of {count(len(rows), 'upstream')} up, {verdict}.", style="bold")
     if errors:
         raise typer.Exit(1)
+
+
+def _verdict(errors: int, warnings: int) -> str:
+    if errors:
+        return count(errors, "problem") + " to fix"
+    return count(warnings, "warning") if warnings else "nothing to fix"
 
 
 def _gravest_first(found: list[Finding]) -> list[Finding]:
@@ -105,6 +111,8 @@ async def _examine(
         with suppress(McpError):
             tools = (await gateway.request(methods.TOOLS.list_method, {}))["tools"]
         after = await gateway.status()
+        if after["warnings"] and isinstance(asked, Config):
+            after["warnings"] = await _remaining_warnings(gateway, rows)
         for name, about in after["upstreams"].items():
             if name in rows:
                 rows[name].transport, rows[name].revision = about["transport"], about["revision"]
@@ -125,6 +133,17 @@ async def _load_models(config: Config) -> Json:
     for loader in searcher.models.values():
         await loader.settled()
     return searcher.status()
+
+
+async def _remaining_warnings(gateway: source.Source, rows: dict[str, Row]) -> list[str]:
+    """A rule may be meant for a tool that only some sorts of client are offered."""
+
+    async def survey(name: str) -> None:
+        with suppress(McpError):
+            await lock_changes.offered(gateway, name)
+
+    await asyncio.gather(*(survey(name) for name, row in rows.items() if row.counts))
+    return list((await gateway.status())["warnings"])
 
 
 async def _from_lock(

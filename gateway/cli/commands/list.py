@@ -8,10 +8,11 @@ from rich.padding import Padding
 from rich.text import Text
 
 from gateway.cli import completion, source
-from gateway.cli.findings import of_models, switched_off
+from gateway.cli.findings import of_models
 from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, print_json, print_table, warn
+from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.protocol import methods
 from gateway.protocol.methods import Kind
@@ -76,7 +77,11 @@ async def _fetch(
         # A running gateway shows its status to admins only.
         status = await gateway.status() if isinstance(asked, Config) else {}
     upstreams, meta = status.get("upstreams", {}), result.get("_meta", {})
-    unstarted = {k: why for k, why in status.get("skipped", {}).items() if not switched_off(why)}
+    unstarted = {
+        name: reason
+        for name, reason in status.get("skipped", {}).items()
+        if status["skip_kinds"].get(name) not in INTENDED_SKIPS
+    }
     warnings = [f"{name} is not started: {reason}" for name, reason in unstarted.items()]
     for name in meta.get(MISSING, ()):
         cause = upstreams.get(name, {}).get("last_error") or "did not answer"

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import findings, lock_changes, source
+from gateway.cli import lock_changes, source
 from gateway.cli.options import AsJson, ConfigFile, Verbose
 from gateway.cli.terminal import count, line, print_json, warn
+from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.load import load
 from gateway.config.model import Config
 from gateway.protocol.errors import McpError
@@ -63,12 +64,13 @@ def command(
         _print(path, new, changes if earlier else [], new == earlier)
         if not settings.lock_file:
             print(line(f"To enforce it, name that file as `lock_file` in {config}.").plain)
+    missed = [name for name in unlisted if settings.skip_kinds.get(name) not in INTENDED_SKIPS]
     for name, reason in unlisted.items():
         if number := sum(entry[0] == name for entry in kept):
             warn(f"{name} was not listed, and keeps its {count(number, 'locked name')}: {reason}")
-        elif not findings.switched_off(reason):
+        elif name in missed:
             warn(f"{name} was not listed, so all that it offers will be withheld: {reason}")
-    if not all(map(findings.switched_off, unlisted.values())):
+    if missed:
         raise typer.Exit(1)
 
 

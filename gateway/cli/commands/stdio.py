@@ -24,7 +24,7 @@ async def _serve(path: Path) -> None:
 
     def read() -> Config:
         """Whoever can start this process has the config, and shares nothing with replicas."""
-        return load(path).model_copy(update={"redis": None})
+        return load(path, listening=False).model_copy(update={"redis": None})
 
     reloader, tasks = Reloader(path, read), Tasks()
     config = read()

@@ -1,130 +1,315 @@
-"""The keys that clients write, and the check that an unknown key is theirs and not a slip."""
+"""The clients whose files are read, one row each. `dialect.py` says what the fields mean."""
 
-import re
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
-from gateway.config.errors import Invalid, without_value
-from gateway.config.model import Auth, Config, Limits, Listen, Server, Timeouts
-from gateway.config.spelling import plain, suggestion
-
-SERVER_TABLES = ("mcpServers", "servers", "mcp_servers", "mcp.servers")
-ALLOWED_SERVERS = (("mcp", "allowed"), ("mcp.allowed",), ("allowMCPServers",))
-EXCLUDED_SERVERS = (
-    ("mcp", "excluded"),
-    ("mcp.excluded",),
-    ("excludeMCPServers",),
-    ("disabledMcpServers",),
-)
-EXCLUDED_TOOLS = (("tools", "exclude"), ("excludeTools",))
-
-SAME_AS = {
-    "serverUrl": "url",
-    "httpUrl": "url",
-    "http_headers": "headers",
-    "tool_timeout_sec": "call_timeout",
-}
-TOOL_LISTS = {
-    "includeTools": "include_tools",
-    "enabled_tools": "include_tools",
-    "enabledTools": "include_tools",
-    "allowedTools": "include_tools",
-    "tools": "include_tools",
-    "excludeTools": "exclude_tools",
-    "disabledTools": "exclude_tools",
-    "disabled_tools": "exclude_tools",
-}
-SWITCHES = ("disabled", "enabled", "isActive", "sandboxEnabled", "sandbox")
-FROM_VARIABLES = ("envFile", "env_file", "env_vars", "env_http_headers", "bearer_token_env_var")
-TRANSPORT_KEYS = ("type", "transportType", "transport")
-TRANSPORTS = {
-    "auto": "auto",
-    "stdio": "stdio",
-    "local": "stdio",
-    "http": "http",
-    "streamablehttp": "http",
-    "streamable": "http",
-    "remote": "http",
-    "sse": "sse",
-}
-UNREACHABLE_TYPES = ("ws", "websocket", "sdk", "claudeaiproxy")
-OAUTH_ALIASES = {"clientId": "client_id", "clientSecret": "client_secret", "tokenUrl": "token_url"}
-CLIENT_OAUTH_KEYS = (
-    *("enabled", "authorizationUrl", "redirectUri", "audiences", "tokenParamName"),
-    *("callbackPort", "authServerMetadataUrl"),
+from gateway.config.clients.dialect import ANY, Dialect
+from gateway.config.reading.variables import Syntax
+from gateway.config.restrictions import claude_code, gemini_cli, opencode, zed
+from gateway.config.restrictions.base import PROJECT
+from gateway.config.restrictions.lists import (
+    AllServersOff,
+    DeniedTools,
+    ExceptServers,
+    OnlyServers,
+    ServerSwitches,
 )
 
-_TOP_KEYS = (
-    *Config.names(),
-    *SERVER_TABLES,
-    *(path[0] for path in (*ALLOWED_SERVERS, *EXCLUDED_SERVERS) if len(path) == 1),
+T = TypeVar("T")
+
+_XDG = "${XDG_CONFIG_HOME:-${userHome}/.config}"
+_GEMINI = "${GEMINI_CLI_HOME:-${userHome}}/.gemini"
+_GEMINI_SYSTEM = (
+    "/etc/gemini-cli",
+    "/Library/Application Support/GeminiCli",
+    "${PROGRAMDATA}/gemini-cli",
 )
-_ENTRY_KEYS = (*Server.names(), *SAME_AS, *TOOL_LISTS, *SWITCHES, *FROM_VARIABLES, *TRANSPORT_KEYS)
-# Clients' own keys that lie within a slip of one of ours.
-_LOOK_ALIKES = ("timeout", "disabledMcpjsonServers", "enabledMcpjsonServers")
-_LIMITING = re.compile(
-    r"(allow|deny|denied|block|disallow|enable|disable|include|exclude|hidden|white|black)"
-    r"(e?d)?(list)?(tools|prompts|resources)?|tool(filter|allowlist|denylist)s?"
+_CLAUDE_SYSTEM = (
+    "/etc/claude-code",
+    "/Library/Application Support/ClaudeCode",
+    "${PROGRAMFILES}/ClaudeCode",
 )
-_HOMES = {
-    # One plain word, such as `session`, could be any program's.
-    **{key: "timeouts" for key in Timeouts.names() if "_" in key},
-    **{key: "limits" for key in Limits.names() if "_" in key},
-    **dict.fromkeys(Listen.names(), "listen"),
-    **dict.fromkeys(Auth.names(), "auth"),
-    **dict.fromkeys(("allow", "deny"), "auth.keys.<name>"),
-    **dict.fromkeys(("include", "exclude", "include_tools", "exclude_tools"), "mcpServers.<name>"),
-}
 
 
-def check_top_key(key: str, value: Any) -> None:
-    """Raise if an unknown key at the top of a file was meant for the gateway."""
-    if key in _TOP_KEYS or key.startswith("x-"):
-        return
-    if key in _LOOK_ALIKES and not isinstance(value, dict):
-        return
-    if key != key.lstrip():
-        # To YAML, a line that is indented with no-break spaces is not indented at all.
-        raise Invalid(
-            "starts with a no-break space or the like; indent with plain spaces", without_value(key)
-        )
-    if key in _HOMES:
-        raise Invalid(f"belongs under `{_HOMES[key]}`; check the indentation", key)
-    _refuse_misspelling(key, "auth" if _holds_auth(value) else suggestion(key, _TOP_KEYS))
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
 
 
-def check_entry_key(key: str, value: Any) -> None:
-    """Raise if an unknown key in a server's entry was meant for the gateway."""
-    if key in _ENTRY_KEYS or key in _LOOK_ALIKES:
-        return
-    if key == "auth" and not _holds_auth(value):
-        # Cursor and FastMCP keep their own sign-in under this key.
-        if isinstance(value, str) or (isinstance(value, dict) and "CLIENT_ID" in value):
-            return
-    elif key in Config.names():
-        raise Invalid("belongs at the top of the file (in TOML, before the first table)", key)
-    _refuse_misspelling(key, suggestion(without_value(key), _ENTRY_KEYS))
-    if _LIMITING.fullmatch(plain(key)) or suggestion(key, ("allow", "deny")):
-        raise Invalid("unknown setting; to limit a server, use `include` or `exclude`", key)
+COMMON = Dialect(
+    "most clients",
+    tables=(("mcpServers",),),
+    tool_lists={
+        **dict.fromkeys(("enabledTools", "allowedTools"), "include_tools"),
+        "disabledTools": "exclude_tools",
+    },
+    ignored=_words("name title description note notes version icon timeout autoApprove"),
+    oauth_renamed={"clientId": "client_id", "clientSecret": "client_secret"},
+    oauth_ignored=("enabled", "redirectUri", "callbackPort"),
+    top_keys=("name", "description", "version"),
+)
+
+DIALECTS = (
+    COMMON,
+    Dialect(
+        "Claude Code",
+        user_files=(".claude.json",),
+        project_files=(".mcp.json",),
+        marks=(("projects", ANY, "mcpServers"),),
+        # A plugin's file may hold the servers with nothing around them.
+        shared_tables=((),),
+        ignored=("alwaysLoad",),
+        unsupported={"headersHelper": "a command that makes its headers"},
+        built_in_types=("sdk", "claudeaiproxy"),
+        oauth_ignored=("authServerMetadataUrl",),
+        restrictions=(
+            ExceptServers(("disabledMcpjsonServers",), only_configured=False),
+            ExceptServers(("projects", PROJECT, "disabledMcpServers"), only_configured=False),
+            ExceptServers(("projects", PROJECT, "disabledMcpjsonServers"), only_configured=False),
+            claude_code.ServerPolicy(),
+            claude_code.DeniedPermissions(("permissions", "deny"), ("mcp__{server}__{tool}",)),
+        ),
+        top_keys=_words("projects permissions *McpServers *McpjsonServers"),
+        open_files=(".claude.json",),
+        companions=(
+            "${CLAUDE_CONFIG_DIR:-${userHome}}/.claude.json",
+            "${CLAUDE_CONFIG_DIR:-${userHome}/.claude}/settings.json",
+            "${workspaceFolder}/.claude/settings.json",
+            "${workspaceFolder}/.claude/settings.local.json",
+            *(f"{folder}/managed-settings.json" for folder in _CLAUDE_SYSTEM),
+            *(f"{folder}/managed-settings.d/*.json" for folder in _CLAUDE_SYSTEM),
+        ),
+    ),
+    Dialect(
+        "Claude Desktop",
+        user_files=("claude_desktop_config.json",),
+        top_keys=("globalShortcut", "preferences"),
+        open_files=(ANY,),
+    ),
+    Dialect(
+        "Cline and Roo Code",
+        user_files=("cline_mcp_settings.json", "mcp_settings.json"),
+        project_files=(".roo/*", ".kilocode/*"),
+        nested={"transport": {}},
+        ignored=_words("alwaysAllow watchPaths remoteConfigured metadata"),
+        oauth_ignored=_words(
+            "tokens clientInformation codeVerifier discoveryState redirectUrl lastError "
+            "lastAuthenticatedAt authorizationRequired"
+        ),
+    ),
+    Dialect(
+        "Codex",
+        suffixes=(".toml",),
+        project_files=(".codex/*",),
+        marks=(("mcp_servers",),),
+        tables=(("mcp_servers",),),
+        renamed={"http_headers": "headers", "tool_timeout_sec": "call_timeout"},
+        tool_lists={"enabled_tools": "include_tools", "disabled_tools": "exclude_tools"},
+        ignored=_words(
+            "required startup_timeout_sec startup_timeout_ms startup_readiness scopes "
+            "oauth_resource supports_parallel_tool_calls default_tools_approval_mode "
+            "tool_input_schema_max_bytes"
+        ),
+        unsupported={
+            "http_headers_helper": "a command that makes its headers",
+            "experimental_environment": "another machine to run on",
+        },
+        oauth_ignored=("callback_port", "callback_url"),
+        restrictions=(ServerSwitches(("mcp_servers",)),),
+        top_keys=_words(
+            "model model_* *_model approval* sandbox_* shell_* mcp_oauth_* project* experimental_* "
+            "*instructions* *_reasoning* features profile notify notice history tui tools agents "
+            "apps skills plugins marketplaces memories hooks otel analytics feedback windows* "
+            "personality service_tier web_search file_opener *permissions desktop "
+            "tool_output_* suppress_* disable_* commit_attribution check_for_update_on_startup"
+        ),
+        clashing_keys=("profiles",),
+        companions=(
+            "${CODEX_HOME:-${userHome}/.codex}/config.toml",
+            "${workspaceFolder}/.codex/config.toml",
+        ),
+    ),
+    Dialect(
+        "Continue",
+        suffixes=(".yaml", ".yml", ".json"),
+        project_files=(".continue/*", ".continue/mcpServers/*", ".continue/agents/*"),
+        marks=(("mcpServers", ANY, "uses"), ("schema",), ("models", ANY, "provider")),
+        tables=(("experimental", "modelContextProtocolServers"),),
+        nested={"transport": {}, "requestOptions": {}},
+        renamed={"caBundlePath": "ca_file"},
+        ignored=_words("serverName faviconUrl connectionTimeout with override verifySsl noProxy"),
+        unsupported={"clientCertificate": "a client certificate", "proxy": "a proxy of its own"},
+        instead_of_server={"uses": "a block that Continue fetches from its hub"},
+        restrictions=(DeniedTools(("exclude",), ("{tool}",), file="permissions.yaml"),),
+        top_keys=_words(
+            "name version schema metadata models context* docs data rules prompts experimental "
+            "*Model *Provider *Commands *Options allowAnonymousTelemetry"
+        ),
+        companions=("${CONTINUE_GLOBAL_DIR:-${userHome}/.continue}/permissions.yaml",),
+        syntax=Syntax.CONTINUE,
+    ),
+    Dialect(
+        "Copilot CLI",
+        user_files=(".copilot/mcp-config.json",),
+        file_names=("mcp-config.json",),
+        tool_lists={"tools": "include_tools"},
+        ignored=_words("source sourcePath filterMapping disableSecretMasking oauthPublicClient"),
+        restrictions=(ExceptServers(("disabledMcpServers",), only_configured=False),),
+        companions=("${COPILOT_HOME:-${userHome}/.copilot}/settings.json",),
+    ),
+    Dialect(
+        "Cursor",
+        project_files=(".cursor/*",),
+        oauth_renamed={"CLIENT_ID": "client_id", "CLIENT_SECRET": "client_secret"},
+        restrictions=(DeniedTools(("permissions", "deny"), ("Mcp({server}:{tool})",)),),
+        companions=("${userHome}/.cursor/cli-config.json", "${workspaceFolder}/.cursor/cli.json"),
+    ),
+    Dialect(
+        "Goose",
+        suffixes=(".yaml", ".yml"),
+        user_files=("goose/config.yaml", "goose/config/config.yaml"),
+        marks=(("extensions", ANY, "type"),),
+        shared_tables=(("extensions",),),
+        renamed={"cmd": "command", "uri": "url", "envs": "env"},
+        tool_lists={"available_tools": "include_tools"},
+        ignored=("bundled", "display_name"),
+        unsupported={"socket": "a Unix socket"},
+        built_in_types=("builtin", "platform", "frontend", "inlinepython"),
+        restrictions=(
+            DeniedTools(("user", "never_allow"), ("{server}__{tool}",), file="permission.yaml"),
+        ),
+        top_keys=("extensions", "[A-Z]*_*"),
+        open_files=("config.yaml",),
+        companions=("permission.yaml",),
+        fills_from_env=True,
+    ),
+    Dialect(
+        "opencode",
+        user_files=(".config/opencode/*",),
+        project_files=("opencode.json", "opencode.jsonc", ".opencode/*"),
+        marks=(("mcp", ANY, "type"),),
+        shared_tables=(("mcp",),),
+        renamed={"environment": "env"},
+        oauth_renamed={"scope": "scopes"},
+        restrictions=(ServerSwitches(("mcp",)), opencode.Permissions()),
+        top_keys=_words(
+            "mcp permission tools agent *_agent mode command model *_model *provider* plugin "
+            "instructions skills theme tui keybinds layout server share auto* snapshot watcher "
+            "formatter lsp compaction experimental enterprise logLevel shell username"
+        ),
+        companions=(
+            *(
+                f"{folder}/opencode.{suffix}"
+                for folder in (
+                    f"{_XDG}/opencode",
+                    "${workspaceFolder}",
+                    "${workspaceFolder}/.opencode",
+                )
+                for suffix in ("json", "jsonc")
+            ),
+        ),
+        syntax=Syntax.OPENCODE,
+    ),
+    Dialect(
+        "VS Code",
+        user_files=("User/mcp.json", "User/settings.json"),
+        project_files=(".vscode/*",),
+        marks=(("servers",), ("mcp", "servers"), ("mcp.servers",)),
+        tables=(("servers",), ("mcp.servers",), ("mcp", "servers")),
+        ignored=("dev", "gallery"),
+        restrictions=(
+            AllServersOff(("chat.mcp.access",), "none"),
+            AllServersOff(("chat.mcp.enabled",), False),
+        ),
+        top_keys=("inputs", "mcp", "sandbox", "*.*", "[[]*"),
+        companions=("${workspaceFolder}/.vscode/settings.json",),
+        expands_home=True,
+        extends_path=True,
+    ),
+    Dialect(
+        "Windsurf",
+        user_files=("mcp_config.json",),
+        renamed={"serverUrl": "url"},
+    ),
+    Dialect(
+        "Zed",
+        user_files=("zed/settings.json", "Zed/settings.json"),
+        project_files=(".zed/*",),
+        marks=(("context_servers",),),
+        tables=(("context_servers",),),
+        nested={"command": {"path": "command"}},
+        ignored=("source", "remote"),
+        instead_of_server={"settings": "a server that an extension of Zed installs"},
+        restrictions=(
+            AllServersOff(("disable_ai",), True),
+            zed.DefaultProfile(),
+            zed.ToolPermissions(),
+        ),
+        open_files=(ANY,),
+        clashing_keys=("profiles", "search", "log"),
+        companions=(f"{_XDG}/zed/settings.json", "${workspaceFolder}/.zed/settings.json"),
+    ),
+    # Last, because other clients call their files `settings.json` too.
+    Dialect(
+        "Gemini CLI",
+        user_files=("gemini-extension.json", "gemini-cli/settings.json"),
+        project_files=(".gemini/*",),
+        marks=(
+            *(("mcpServers", ANY, key) for key in ("httpUrl", "trust")),
+            *(("mcp", "allowed"), ("mcp", "excluded"), ("tools", "exclude")),
+        ),
+        file_names=("settings.json",),
+        renamed={"httpUrl": "url"},
+        tool_lists={"includeTools": "include_tools", "excludeTools": "exclude_tools"},
+        ignored=("trust", "authProviderType"),
+        unsupported={"targetServiceAccount": "a Google service account"},
+        instead_of_server={"tcp": "a WebSocket server"},
+        oauth_renamed={"tokenUrl": "token_url"},
+        oauth_ignored=_words("issuer authorizationUrl registrationUrl audiences tokenParamName"),
+        restrictions=(
+            AllServersOff(("admin", "mcp", "enabled"), False),
+            *map(OnlyServers, (("mcp", "allowed"), ("mcp.allowed",), ("allowMCPServers",))),
+            *map(ExceptServers, (("mcp", "excluded"), ("mcp.excluded",), ("excludeMCPServers",))),
+            ServerSwitches((), file="mcp-server-enablement.json"),
+            gemini_cli.ExcludedTools(("tools", "exclude"), gemini_cli.SPELLINGS),
+            gemini_cli.ExcludedTools(("excludeTools",), gemini_cli.SPELLINGS),
+            gemini_cli.Policies(),
+        ),
+        top_keys=_words(
+            "mcp mcp.allowed mcp.excluded *MCPServers tools *Tools general output ui ide privacy "
+            "telemetry billing model* agents context* security advanced experimental extensions "
+            "skills hooks* admin useWriteTodos theme selectedAuthType preferredEditor settings"
+        ),
+        companions=(
+            f"{_GEMINI}/settings.json",
+            f"{_GEMINI}/mcp-server-enablement.json",
+            f"{_GEMINI}/policies/*.toml",
+            "mcp-server-enablement.json",
+            "${workspaceFolder}/.gemini/settings.json",
+            "${GEMINI_CLI_SYSTEM_SETTINGS_PATH}",
+            *(f"{folder}/settings.json" for folder in _GEMINI_SYSTEM),
+            *(f"{folder}/policies/*.toml" for folder in _GEMINI_SYSTEM),
+        ),
+        syntax=Syntax.BARE,
+    ),
+)
 
 
-def check_mcp_key(key: str) -> None:
-    """Raise if a key under `mcp` is a slip that would expose a server."""
-    if key not in (known := ("allowed", "excluded", "servers")):
-        _refuse_misspelling(key, suggestion(key, known) or suggestion(f"{key}ed", known))
+def _all(field: Callable[[Dialect], Iterable[T]]) -> tuple[T, ...]:
+    return tuple(item for dialect in DIALECTS for item in field(dialect))
 
 
-def _holds_auth(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    keys, oauth = value.get("keys"), value.get("oauth")
-    entries = keys.values() if isinstance(keys, dict) else ()
-    return (
-        "single_caller" in value
-        or (isinstance(oauth, dict) and "issuer" in oauth)
-        or any(isinstance(one, dict) and {"key", "key_hash"} & one.keys() for one in entries)
-    )
+def _merged(field: Callable[[Dialect], Mapping[str, T]]) -> dict[str, T]:
+    return dict(_all(lambda dialect: field(dialect).items()))
 
 
-def _refuse_misspelling(key: str, meant: str | None) -> None:
-    if meant:
-        raise Invalid(f"unknown setting; did you mean `{meant}`?", without_value(key))
+TABLES = _all(lambda dialect: dialect.tables)
+SHARED_TABLES = sorted(_all(lambda dialect: dialect.shared_tables), key=len, reverse=True)
+NESTED = _merged(lambda dialect: dialect.nested)
+RENAMED = _merged(lambda dialect: dialect.renamed)
+TOOL_LISTS = _merged(lambda dialect: dialect.tool_lists)
+IGNORED = _all(lambda dialect: dialect.ignored)
+UNSUPPORTED = _merged(lambda dialect: dialect.unsupported)
+INSTEAD_OF_SERVER = _merged(lambda dialect: dialect.instead_of_server)
+BUILT_IN_TYPES = _all(lambda dialect: dialect.built_in_types)
+OAUTH_RENAMED = _merged(lambda dialect: dialect.oauth_renamed)
+OAUTH_IGNORED = _all(lambda dialect: dialect.oauth_ignored)

@@ -1,72 +1,103 @@
 """From a server's entry, as any client writes it, to the gateway's own keys."""
 
-import io
 import os
 import re
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from gateway.config.clients.dialects import (
-    CLIENT_OAUTH_KEYS,
-    OAUTH_ALIASES,
-    SAME_AS,
-    TOOL_LISTS,
-    TRANSPORT_KEYS,
-    TRANSPORTS,
-    UNREACHABLE_TYPES,
-)
-from gateway.config.errors import Invalid, Location, Skip, without_value
+from gateway.config.clients import credentials, dialects
+from gateway.config.clients.origin import Origin
+from gateway.config.errors import Invalid, Location, Skip, SkipKind, dotted, without_value
 from gateway.config.model import Server
-from gateway.config.reading.formats import read_text
-from gateway.config.reading.variables import NAME, Variables
-from gateway.config.sections.base import resolve
+from gateway.config.reading.variables import Syntax, Variables
+from gateway.config.sections.base import located_command, resolve
+from gateway.config.sections.tool_rules import ToolRule
 from gateway.config.spelling import plain
 
+_SWITCHES = ("disabled", "enabled", "isActive", "sandboxEnabled", "sandbox")
+_ENV_FILES = ("envFile", "env_file")
+_TYPE_KEYS = ("type", "transportType", "transport")
+KEYS = (*_SWITCHES, *_ENV_FILES, *_TYPE_KEYS, *credentials.KEYS)
+"""The keys that have code of their own here, rather than a row in `dialects.py`."""
+
+_TRANSPORTS = {
+    "auto": "auto",
+    **dict.fromkeys(("stdio", "local"), "stdio"),
+    **dict.fromkeys(("http", "streamablehttp", "streamable", "remote"), "http"),
+    "sse": "sse",
+}
+_UNREACHABLE = ("ws", "wss", "websocket", "unix", "pipe")
+"""Values of `type`, and schemes of a URL."""
+_HANDED = ("url", "args", "env", "headers", "oauth")
+_MAY_BE_EMPTY = ("url", "command", "args", "env", "headers", "cwd")
 _FLAG = TypeAdapter(bool)
 
 
 @dataclass
 class Entry:
+    """One server's entry in a file, and what is learned while it is translated."""
+
     at: Location
     """Where it stands in the file."""
-    written: dict[str, Any]
+    written: Any
     spelled: dict[str, str] = field(default_factory=dict)
     """For an own key, the client's key that it came from, so that an error names that one."""
     used: dict[str, str] = field(default_factory=dict)
     """The variables in what is handed to the server."""
+    tool_rules: list[ToolRule] = field(default_factory=list)
+    """Patterns from its list of tools to hide, where `exclude_tools` takes only names."""
 
-    def translate(self, variables: Variables, folder: Path) -> dict[str, Any]:
-        """The settings for `Server`. Raises `Skip`, `Unset` or `Invalid`."""
-        self._check_switches(variables)
-        own = {key: value for key, value in self.written.items() if key in Server.names()}
-        self._rename(own)
-        self._choose_transport(own, variables)
-        self._limit_tools(own)
-        self._refer_to_variables(own)
-        own["oauth"] = _oauth(own.get("oauth"), variables)
-        for key, value in own.items():
-            handed = key in ("url", "args", "env", "headers", "oauth")
-            own[key] = variables.expand(value, self.used if handed else {}, (key,))
-        if own.get("command"):
-            self._read_env_file(own, variables, folder)
-            _locate_command(own, folder)
-        return own
+    def flatten(self) -> None:
+        """Lift the keys that a client nests, and drop those that it leaves empty."""
+        if not isinstance(self.written, dict):
+            raise Invalid(
+                "must be a table with `url` or `command`; check that it is under a server's name"
+            )
+        written = dict(self.written)
+        for key, renamed in dialects.NESTED.items():
+            if isinstance(written.get(key), dict):
+                written |= {renamed.get(k, k): v for k, v in written.pop(key).items()}
+        if isinstance(words := written.get("command"), list) and words and not written.get("args"):
+            written["command"], *written["args"] = words
+        self.written = {
+            key: value
+            for key, value in written.items()
+            if dialects.RENAMED.get(key, key) not in _MAY_BE_EMPTY or value not in ("", [], {})
+        }
 
-    def _check_switches(self, variables: Variables) -> None:
+    def check_switches(self, variables: Variables) -> None:
+        """Raise `Skip` if the entry says that it is off."""
+
         def switch(key: str, default: bool) -> bool:
             return _flag(self.written.get(key), default, variables, key)
 
         if switch("disabled", False) or not (switch("enabled", True) and switch("isActive", True)):
-            raise Skip("disabled in its entry")
+            raise Skip(SkipKind.DISABLED, "disabled in its entry")
         sandbox = self.written.get("sandbox")
         if switch("sandboxEnabled", False) or isinstance(sandbox, dict) or switch("sandbox", False):
-            raise Skip("it asks for a sandbox, which the gateway does not provide")
+            reason = "it asks for a sandbox, which the gateway does not provide"
+            raise Skip(SkipKind.UNSUPPORTED, reason)
+
+    def translate(self, variables: Variables, origin: Origin) -> dict[str, Any]:
+        """The settings for `Server`. Raises `Skip`, `Unset` or `Invalid`."""
+        own = {key: value for key, value in self.written.items() if key in Server.names()}
+        self._rename(own)
+        self._choose_transport(own, variables)
+        self._check_support(own)
+        self._limit_tools(own)
+        self._add_credentials(own, variables)
+        self._fill_in(own, variables, origin)
+        if (scheme := str(own.get("url")).partition("://")[0].lower()) in _UNREACHABLE:
+            raise _no_transport(scheme)
+        if own.get("command"):
+            self._read_env_files(own, variables, origin)
+            _prepare_program(own, origin)
+        return own
 
     def _rename(self, own: dict[str, Any]) -> None:
-        for theirs, ours in SAME_AS.items():
+        for theirs, ours in dialects.RENAMED.items():
             value = self.written.get(theirs)
             if value is None:
                 continue
@@ -79,80 +110,98 @@ class Entry:
 
     def _choose_transport(self, own: dict[str, Any], variables: Variables) -> None:
         own.pop("transport", None)
-        for key in TRANSPORT_KEYS:
+        for key in _TYPE_KEYS:
             if self.written.get(key) is None:
                 continue
             kind = plain(str(variables.expand(self.written[key], {}, (key,))))
-            if kind in UNREACHABLE_TYPES:
-                raise Skip(f"the gateway has no `{kind}` transport")
-            if kind not in TRANSPORTS:
+            if kind in dialects.BUILT_IN_TYPES:
+                raise Skip(SkipKind.BUILT_IN, "it is a part of the client, not a server")
+            if kind in _UNREACHABLE:
+                raise _no_transport(kind)
+            if kind not in _TRANSPORTS:
                 raise Invalid("must be stdio, http or sse, or be left out to be detected", key)
-            transport = TRANSPORTS[kind]
+            transport = _TRANSPORTS[kind]
             if own.get("url") and own.get("command") and transport != "auto":
                 del own["url" if transport == "stdio" else "command"]
             # Clients say `type: http` of any URL and fall back to HTTP+SSE, as detection does.
             if transport == "sse" or (key, transport) == ("transport", "http"):
                 own["transport"] = transport
 
+    def _check_support(self, own: dict[str, Any]) -> None:
+        for key, job in dialects.UNSUPPORTED.items():
+            if self.written.get(key):
+                raise Skip(SkipKind.UNSUPPORTED, f"the gateway cannot use `{key}`, {job}")
+        for key, what in dialects.INSTEAD_OF_SERVER.items():
+            if key in self.written and not (own.get("url") or own.get("command")):
+                raise Skip(SkipKind.UNSUPPORTED, f"it is {what}; give its `url` or `command`")
+
     def _limit_tools(self, own: dict[str, Any]) -> None:
-        for theirs, ours in TOOL_LISTS.items():
-            names = self.written.get(theirs)
-            # Codex has a table of approval modes under `tools`, and Copilot writes ["*"] for all.
-            if names is None or (theirs == "tools" and (isinstance(names, dict) or names == ["*"])):
+        for theirs, ours in dialects.TOOL_LISTS.items():
+            names = self._tool_list(theirs, ours)
+            if names is None:
                 continue
-            if not isinstance(names, list) or not all(isinstance(n, str | int) for n in names):
-                raise Invalid("must be a list of tool names", theirs)
             earlier = own.get(ours)
             if isinstance(earlier, list):
                 both = [name for name in earlier if name in names]
                 own[ours] = both if ours == "include_tools" else earlier + names
-            elif earlier is None:
+            elif ours not in own or (earlier is None and ours == "exclude_tools"):
                 own[ours], self.spelled[ours] = names, theirs
 
-    def _refer_to_variables(self, own: dict[str, Any]) -> None:
-        """Write the other ways of naming a variable as `${NAME}`."""
-        added: dict[str, dict[str, str]] = {"headers": {}, "env": {}}
-        if (name := self.written.get("bearer_token_env_var")) is not None:
-            added["headers"]["Authorization"] = "Bearer " + _reference(name, "bearer_token_env_var")
-        for header, name in self._shaped("env_http_headers", dict, "a table").items():
-            added["headers"][header] = _reference(name, "env_http_headers", without_value(header))
-        for index, item in enumerate(self._shaped("env_vars", list, "a list")):
-            name = item.get("name") if isinstance(item, dict) else item
-            added["env"][str(name)] = _reference(name, "env_vars", index)
-        for key, more in added.items():
-            table = {} if own.get(key) is None else own[key]
-            if isinstance(table, dict):
-                table = {name: _braced(value) for name, value in table.items()}
-                own[key] = more | table if key == "env" else _merge(table, more, key)
-        if isinstance(own["env"], dict):
+    def _tool_list(self, key: str, setting: str) -> list[str] | None:
+        """The names in a client's list, or None if it restricts nothing."""
+        written = self.written.get(key)
+        # Codex has a table of approval modes under `tools`. To Goose, an empty list is all tools.
+        if written is None or (key == "tools" and isinstance(written, dict)):
+            return None
+        if written == "*":
+            written = ["*"]
+        if not isinstance(written, list) or not all(isinstance(n, str | int) for n in written):
+            raise Invalid("must be a list of tool names", key)
+        # Gemini CLI takes `name(anything)` for `name`.
+        names = [re.sub(r"\(.*", "", str(name)) for name in written]
+        if setting == "include_tools":
+            return None if "*" in names or (key == "available_tools" and not names) else names
+        source = dotted((*self.at, key))
+        self.tool_rules += (ToolRule(n, (("", ""),), False, source) for n in names if "*" in n)
+        return [name for name in names if "*" not in name]
+
+    def _add_credentials(self, own: dict[str, Any], variables: Variables) -> None:
+        headers, env = own.get("headers") or {}, own.get("env") or {}
+        if isinstance(headers, dict):
+            own["headers"] = _merge(headers, credentials.headers(self.written), "headers")
+        if isinstance(env, dict):
             # VS Code writes null for "not set". A name with `=` is left for the model to refuse.
-            own["env"] = {k: v for k, v in own["env"].items() if v is not None or "=" in k}
+            env = credentials.variables(self.written) | env
+            own["env"] = {k: v for k, v in env.items() if v is not None or "=" in k}
+        oauth = self.written.get("oauth")
+        enabled = oauth.get("enabled") if isinstance(oauth, dict) else None
+        signs_in = _flag(enabled, True, variables, "oauth", "enabled")
+        own["oauth"] = credentials.oauth(self.written) if signs_in else None
 
-    def _shaped(self, key: str, kind: type, noun: str) -> Any:
-        value = self.written.get(key)
-        if not isinstance(value, kind | None):
-            raise Invalid(f"must be {noun} of variables' names", key)
-        return value or kind()
+    def _fill_in(self, own: dict[str, Any], variables: Variables, origin: Origin) -> None:
+        env = own["env"] = variables.expand(own["env"], self.used, ("env",))
+        remote = variables
+        if origin.dialect.fills_from_env and isinstance(env, dict):
+            local = {name: str(value) for name, value in env.items()}
+            remote = replace(variables, syntax=Syntax.BARE, local=local)
+        for key in [key for key in own if key != "env"]:
+            filler = remote if key in ("url", "headers") else variables
+            own[key] = filler.expand(own[key], self.used if key in _HANDED else {}, (key,))
 
-    def _read_env_file(self, own: dict[str, Any], variables: Variables, folder: Path) -> None:
-        for key in ("envFile", "env_file"):
+    def _read_env_files(self, own: dict[str, Any], variables: Variables, origin: Origin) -> None:
+        for key in _ENV_FILES:
             name = variables.expand(self.written.get(key), {}, (key,))
             if not name or not isinstance(own["env"], dict):
                 continue
             if not isinstance(name, str) or "\0" in name:
                 raise Invalid("must be a path", key)
-            from dotenv.parser import parse_stream
-
-            path = resolve(name, folder)
-            try:
-                lines = list(parse_stream(io.StringIO(read_text(path))))
-            except Invalid as error:
-                raise Skip(f"{key}: {path} {error}") from None
-            if bad := next((line for line in lines if line.error), None):
-                raise Skip(f"{key}: {path}, near line {bad.original.line}, is not NAME=value")
-            found = {line.key: line.value for line in lines if line.key and line.value is not None}
+            found = credentials.read_env_file(resolve(name, origin.folder), key)
             self.used.update(found)
             own["env"] = found | own["env"]
+
+
+def _no_transport(kind: str) -> Skip:
+    return Skip(SkipKind.UNSUPPORTED, f"the gateway has no `{kind}` transport")
 
 
 def _flag(written: object, default: bool, variables: Variables, *at: str) -> bool:
@@ -170,38 +219,18 @@ def _merge(headers: dict[str, Any], more: dict[str, Any], key: str) -> dict[str,
     return headers | more
 
 
-def _reference(name: object, *at: str | int) -> str:
-    # A token pasted here would be shown as the name of a variable that is not set.
-    like_token = r"(?=.*[a-z])(?=.*\d).{20,}"
-    if not isinstance(name, str) or not re.fullmatch(NAME, name) or re.fullmatch(like_token, name):
-        raise Invalid("must be the name of an environment variable, not its value", *at)
-    return f"${{env:{name}}}"
+def _prepare_program(own: dict[str, Any], origin: Origin) -> None:
+    if origin.of_project:
+        own["cwd"] = own.get("cwd") or str(origin.workspace)
+    command, cwd, args, env = (own.get(key) for key in ("command", "cwd", "args", "env"))
+    if isinstance(command, str) and "\0" not in f"{command}{cwd}":
+        start = resolve(cwd, origin.folder) if isinstance(cwd, str) else None
+        own["command"] = located_command(command, start)
+    if origin.dialect.expands_home and isinstance(args, list):
+        own["args"] = [_from_home(arg) if isinstance(arg, str) else arg for arg in args]
+    if origin.dialect.extends_path and isinstance(env, dict) and "PATH" in env:
+        env["PATH"] = os.pathsep.join(filter(None, (os.environ.get("PATH"), str(env["PATH"]))))
 
 
-def _braced(value: object) -> object:
-    """Gemini CLI's `$NAME`, but only as a whole value: a password may hold a `$` too."""
-    bare = re.fullmatch(r"(Bearer )?(\$?)\$([A-Z_][A-Z0-9_]*)", str(value))
-    if not bare:
-        return value
-    return (bare[1] or "") + (f"${bare[3]}" if bare[2] else f"${{{bare[3]}}}")
-
-
-def _oauth(written: object, variables: Variables) -> object:
-    if isinstance(written, bool):
-        return {} if written else None
-    if not isinstance(written, dict):
-        return written
-    if not _flag(written.get("enabled"), True, variables, "oauth", "enabled"):
-        return None
-    own = {OAUTH_ALIASES.get(k, k): v for k, v in written.items() if k not in CLIENT_OAUTH_KEYS}
-    if isinstance(own.get("scopes"), str):
-        own["scopes"] = own["scopes"].split()
-    return own
-
-
-def _locate_command(own: dict[str, Any], folder: Path) -> None:
-    """A relative path to a program means what it would in a shell in `cwd`."""
-    command, cwd = own["command"], own.get("cwd")
-    if isinstance(command, str) and os.path.dirname(command) and "\0" not in f"{command}{cwd}":
-        start = resolve(cwd, folder) if isinstance(cwd, str) else Path.cwd()
-        own["command"] = str(resolve(command.strip(), start))
+def _from_home(text: str) -> str:
+    return re.sub(r"^~(?=$|[/\\])", lambda _: os.path.expanduser("~"), text)

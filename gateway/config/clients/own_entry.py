@@ -25,7 +25,10 @@ _CONFIG_OPTION = re.compile(
 )
 
 
-def is_this_gateway(server: Server, listen: Listen, path: Path) -> bool:
+def is_this_gateway(server: Server, listen: Listen | None, path: Path) -> bool:
+    """`listen` is None for a gateway that opens no port."""
+    if listen is None:
+        return _starts_from(server, path)
     if server.url:
         return _is_own_url(server.url, listen)
     # A bridge such as mcp-remote takes the URL as an argument.

@@ -1,114 +1,61 @@
-"""Finding the servers in a file, and the lists elsewhere in it that switch some off."""
+"""Finding the servers in a file."""
 
-import os
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from gateway.config.clients import dialects
 from gateway.config.clients.entry import Entry
-from gateway.config.errors import Invalid, Location, Skip, dotted
-from gateway.config.reading.formats import refuse_repeats, tables
-from gateway.config.reading.variables import Variables
+from gateway.config.errors import Invalid, dotted
+from gateway.config.model import Config
+from gateway.config.reading.formats import Place, refuse_repeats, tables
+from gateway.config.restrictions.base import PROJECT, Document
+
+_ADDRESSES = {"url", "command"}
+_ADDRESSES |= {key for key, ours in dialects.RENAMED.items() if ours in _ADDRESSES}
 
 
-@dataclass
-class Roster:
-    entries: dict[str, Entry]
-    allowed: dict[Location, list[str]]
-    excluded: dict[Location, list[str]]
-    excluded_tools: list[str]
-
-    def admit(self, name: str) -> None:
-        """Raise `Skip` if a list in the file keeps this server off."""
-        for at, names in self.allowed.items():
-            if name not in names:
-                raise Skip(f"not listed in {dotted(at)}")
-        for at, names in self.excluded.items():
-            if name in names:
-                raise Skip(f"listed in {dotted(at)}")
-
-
-def find(data: dict[str, Any], variables: Variables) -> Roster:
-    if isinstance(data.get("mcp"), dict):
-        for key in data["mcp"]:
-            try:
-                dialects.check_mcp_key(key)
-            except Invalid as error:
-                raise error.under("mcp") from None
+def find(config: Document) -> dict[str, Entry]:
+    """Each server's entry, by its name."""
     entries: dict[str, Entry] = {}
-    for at in (*((key,) for key in dialects.SERVER_TABLES), ("mcp", "servers")):
-        for name, entry in _entries(data, at).items():
+    for place in dialects.TABLES:
+        for name, entry in _entries(config.value(*place), place):
             first = entries.setdefault(name, entry)
             if first.written != entry.written:
                 raise Invalid(f"is also defined at {dotted(first.at)}; keep one", *entry.at)
-    excluded: list[tuple[str, ...]] = list(dialects.EXCLUDED_SERVERS)
-    if project := _current_project(data.get("projects")):
-        # As in Claude Code, the folder's own entry replaces a general one of the same name.
-        entries |= _entries(data, ("projects", project, "mcpServers"))
-        excluded.append(("projects", project, "disabledMcpServers"))
-    if not entries:
-        raise Invalid(
-            "has no servers; add one under `mcpServers`, with a `url` or a `command`"
-            + (", or run in a folder that `projects` gives some" if "projects" in data else "")
-        )
-    tools = _lists(data, variables, *dialects.EXCLUDED_TOOLS).values()
-    return Roster(
-        entries,
-        _lists(data, variables, *dialects.ALLOWED_SERVERS),
-        _lists(data, variables, *excluded),
-        [name for names in tools for name in names],
-    )
-
-
-def _at(data: Any, at: tuple[str, ...]) -> Any:
-    for depth, key in enumerate(at):
-        if not isinstance(data, dict):
-            return None
-        refuse_repeats(data, [key], at[:depth])
-        data = data.get(key)
-    return data
-
-
-def _entries(data: dict[str, Any], at: tuple[str, ...]) -> dict[str, Entry]:
-    table = _at(data, at)
-    if not isinstance(table, dict | None):
-        raise Invalid("must be a table from each server's name to its settings", *at)
-    for inner, where in tables(table, at):
-        refuse_repeats(inner, inner, where)
-    entries = {}
-    for name, written in (table or {}).items():
-        if not isinstance(written, dict):
-            advice = (
-                "must be a table with `url` or `command`; check that it is under a server's name"
-            )
-            raise Invalid(advice, *at, name)
-        entries[name] = Entry((*at, name), written)
+    # As in Claude Code, the folder's own entry replaces a general one of the same name.
+    place = config.place(("projects", PROJECT, "mcpServers"))
+    entries |= _entries(config.value(*place), place)
+    for place in dialects.SHARED_TABLES:
+        if place or not entries:
+            entries = dict(_entries(_servers_in(config, place), place)) | entries
     return entries
 
 
-def _lists(
-    data: dict[str, Any], variables: Variables, *places: tuple[str, ...]
-) -> dict[Location, list[str]]:
-    found: dict[Location, list[str]] = {}
-    for at in places:
-        if (names := _at(data, at)) is None:
-            continue
-        if not isinstance(names, list) or not all(isinstance(name, str | int) for name in names):
-            raise Invalid("must be a list of names", *at)
-        found[at] = [str(name) for name in variables.expand(names, {}, at)]
-    return found
+def _servers_in(config: Document, place: Place) -> dict[str, Any]:
+    """What a table that has other uses holds of servers: all of it, or nothing."""
+    table = config.table(*place)
+    if place:
+        servers = any(_has(one, {"type", "enabled", *_ADDRESSES}) for one in table.values())
+        return table if servers and "servers" not in table else {}
+    refuse_repeats(table, table)
+    rest = {k: v for k, v in table.items() if k not in Config.names() and not k.startswith("$")}
+    return rest if all(_has(one, _ADDRESSES) for one in rest.values()) else {}
 
 
-def _current_project(projects: object) -> str | None:
-    """The key for the current folder, or else for the git work tree that it is in."""
-    if not isinstance(projects, dict):
-        return None
-    here = Path.cwd()
-    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-    keys = {_canonical(key): key for key in projects if os.path.isabs(key) and "\0" not in key}
-    return keys.get(_canonical(here)) or keys.get(_canonical(root))
+def _has(value: object, keys: set[str]) -> bool:
+    return isinstance(value, dict) and not keys.isdisjoint(value)
 
 
-def _canonical(path: str | Path) -> str:
-    return os.path.normcase(os.path.realpath(path))
+def _entries(table: object, at: Place) -> Iterator[tuple[str, Entry]]:
+    if isinstance(table, list) and all(isinstance(one, dict) for one in table):
+        for index, written in enumerate(table):
+            name = written.get("name") or written.get("uses") or f"server-{index + 1}"
+            for inner, where in tables(written, (*at, index)):
+                refuse_repeats(inner, inner, where)
+            yield str(name), Entry((*at, index), written)
+    elif isinstance(table, dict):
+        for inner, where in tables(table, at):
+            refuse_repeats(inner, inner, where)
+        yield from ((name, Entry((*at, name), written)) for name, written in table.items())
+    elif table is not None:
+        raise Invalid("must be a table from each server's name to its settings", *at)

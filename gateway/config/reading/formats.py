@@ -12,6 +12,9 @@ from typing import Any
 
 from gateway.config.errors import Invalid, Location
 
+Place = tuple[str, ...]
+"""The keys that lead to a value."""
+
 _PASTED = {
     "^```": "a Markdown fence; remove it",
     "\u00a0": "a no-break space; type a plain one",
@@ -66,6 +69,16 @@ def refuse_repeats(table: dict[str, Any], keys: Iterable[str], at: Location = ()
     for key in keys:
         if key in getattr(table, "repeated", ()):
             raise Invalid("is given twice, and one would be lost; merge or rename them", *at, key)
+
+
+def value_at(data: Any, place: Place) -> Any:
+    """The value at a place, or None. A key on the way that was given twice is a fault."""
+    for depth, key in enumerate(place):
+        if not isinstance(data, dict):
+            return None
+        refuse_repeats(data, [key], place[:depth])
+        data = data.get(key)
+    return data
 
 
 def tables(value: object, at: Location) -> Iterator[tuple[dict[str, Any], Location]]:

@@ -81,6 +81,11 @@ def resolve(path: str | Path, folder: Path) -> Path:
     return Path(os.path.abspath(folder / os.path.expanduser(path)))
 
 
+def located_command(command: str, cwd: Path | None) -> str:
+    """A relative path to a program means what it would in a shell in `cwd`."""
+    return str(resolve(command.strip(), cwd or Path.cwd())) if os.path.dirname(command) else command
+
+
 def _locate(value: object, info: ValidationInfo) -> object:
     if isinstance(value, int) and not isinstance(value, bool):
         value = str(value)

@@ -3,13 +3,15 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from gateway.config.errors import Invalid, without_value
 from gateway.config.sections.base import FilePath, Filled, HttpUrl, Section, Word, matching, setting
 from gateway.config.sections.catalog import OverrideTable
 from gateway.config.sections.headers import ForwardedHeaders, StaticHeaders
 from gateway.config.sections.prefixes import PREFIX
+from gateway.config.sections.tool_rules import ToolRules
 from gateway.config.sections.units import Count, Duration, Positive, Timeout
 from gateway.protocol import revisions
 
@@ -138,6 +140,10 @@ class Server(Section):
     max_connections: Positive | None = setting(
         "Connections to a handshake server. By default, 64 processes or 4,096 sessions.", None
     )
+
+    # Never set by a file.
+    tool_rules: SkipJsonSchema[tuple[ToolRules, ...]] = Field(default=(), exclude=True, repr=False)
+    """What the client whose file this is says of its tools elsewhere. A tool must pass each."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -33,13 +33,13 @@ function difference({ upstream, kind, name: own, diff }) {
 
 let shown;
 
-export function showNotices({ config, cluster, skipped, clashes, upstreams }) {
+export function showNotices({ config, cluster, skipped, clashes, warnings, upstreams }) {
   const withheld = Object.entries(upstreams).flatMap(([upstream, { withheld }]) =>
     withheld.map((definition) => ({ upstream, ...definition })),
   );
   const storeError = cluster.up ? null : (cluster.last_error ?? (cluster.store === "redis" && "No answer yet."));
   // Drawing again would close a difference that someone is reading.
-  const facts = JSON.stringify([config.reload_error, storeError, skipped, clashes, withheld]);
+  const facts = JSON.stringify([config.reload_error, storeError, skipped, clashes, warnings, withheld]);
   if (facts === shown) return;
   shown = facts;
 
@@ -56,6 +56,8 @@ export function showNotices({ config, cluster, skipped, clashes, upstreams }) {
         h("p", {}, "Read each difference, then run ", h("code", {}, "prompt-gateway lock"), " to accept them."),
         list(withheld, difference),
       ),
+    warnings.length > 0 &&
+      notice("warn", `${plural(warnings.length, "warning")} about the config`, list(warnings, revealed)),
     clashes.length > 0 &&
       notice(
         "warn",

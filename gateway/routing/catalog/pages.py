@@ -115,7 +115,6 @@ class ListReader:
 
     def _fill(self, listing: Listing, mount: Mount, kind: Kind, pages: bytes) -> None:
         nesting, malformed = self._settings.config.limits.nesting, 0
-        seen: set[str] = set()
         for raw in (raw for page in wire.items(Raw(pages)) or () for raw in wire.items(page) or ()):
             try:
                 name, definition = entries.read(kind, raw, nesting)
@@ -127,10 +126,10 @@ class ListReader:
                         "Left out of %s: %s", kind.list_method, error, extra=mount.log_extra
                     )
                 continue
-            if name in seen:
+            if name in listing.own_names:
                 self._dropped[mount.name, "repeated"] += 1
             else:
-                seen.add(name)
+                listing.own_names.add(name)
                 _admit(listing, mount, kind, name, definition)
 
 

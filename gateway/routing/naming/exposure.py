@@ -4,6 +4,7 @@ from msgspec import Raw
 
 from gateway.auth.inbound.rules import Filter
 from gateway.config.model import Config
+from gateway.config.sections.tool_rules import passes
 from gateway.protocol import methods, wire
 from gateway.protocol.caller import Caller, Rules
 from gateway.protocol.methods import Kind
@@ -29,20 +30,25 @@ class Exposure:
         self._filter = Filter(server.include, server.exclude)
         self._tools = None if server.include_tools is None else frozenset(server.include_tools)
         self._no_tools = frozenset(server.exclude_tools)
+        self._client_rules = server.tool_rules
         self.filtered = bool(
             not self._filter.permits_all
             or self._tools is not None
             or self._no_tools
+            or self._client_rules
             or self.overrides.renames
         )
 
     def offers(self, kind: Kind, own: str) -> bool:
         """Whether the filters pass an entry, by the name that it has before any override."""
-        if kind is methods.TOOLS and (
-            own in self._no_tools or (self._tools is not None and own not in self._tools)
-        ):
+        if kind is methods.TOOLS and not self._offers_tool(own):
             return False
         return self._filter.permits_all or self._filter.permits(own)
+
+    def _offers_tool(self, own: str) -> bool:
+        if own in self._no_tools or (self._tools is not None and own not in self._tools):
+            return False
+        return not self._client_rules or all(passes(rules, own) for rules in self._client_rules)
 
     def permits(self, caller: Caller, kind: Kind, own: str) -> bool:
         """The one access check, on a name or URI without its prefix."""

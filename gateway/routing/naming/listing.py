@@ -15,6 +15,8 @@ class Listing:
     """By own name, in the upstream's order."""
     digest: bytes = b""
     size: int = 0
+    own_names: set[str] = field(default_factory=set)
+    """Those of all that the backend listed, hidden or not."""
     withheld: dict[str, str] = field(default_factory=dict)
     """The difference from the lock file, by own name."""
     overridden: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -1,0 +1,125 @@
+"""Which client a file belongs to, and which folders and other files go with it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.config.clients.dialect import ANY, Dialect
+from gateway.config.clients.dialects import COMMON, DIALECTS
+from gateway.config.errors import Invalid
+from gateway.config.reading import formats
+from gateway.config.reading.variables import Unset, Variables
+from gateway.config.restrictions.base import Document
+
+SYSTEM_ROOT = Path("/")
+"""Where the paths of files that an administrator installs begin."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What follows from where a config lies and from what it holds."""
+
+    path: Path
+    dialect: Dialect
+    in_place: bool
+    """Whether it lies where that client keeps it, rather than only looking like its file."""
+    folder: Path
+    """What its paths are relative to."""
+    workspace: Path
+    of_project: bool
+    """Whether it belongs to the project in `workspace`, whose programs then run there."""
+
+
+def origin_of(path: Path, data: dict[str, Any]) -> Origin:
+    folder, workspace, of_project, owner = path.parent, path.parent, False, None
+    if owner := next((one for one in DIALECTS if any(map(path.match, one.user_files))), None):
+        workspace = Path.cwd()
+    elif found := next(_projects(path), None):
+        owner, folder = found
+        workspace, of_project = folder, True
+    # A client's settings in the home folder serve whichever project is open.
+    if folder == Path(os.path.expanduser("~")):
+        workspace, of_project = Path.cwd(), False
+    possible = [one for one in DIALECTS if path.suffix.lower() in one.suffixes]
+    if owner and owner in possible:
+        return Origin(path, owner, True, folder, workspace, of_project)
+    marked = (
+        one
+        for one in possible
+        if path.name in one.file_names or any(_holds(data, mark) for mark in one.marks)
+    )
+    return Origin(path, next(marked, COMMON), False, folder, workspace, of_project)
+
+
+def _projects(path: Path) -> Iterator[tuple[Dialect, Path]]:
+    """The clients that keep a project's file at this path, outermost project first."""
+    found = [
+        (dialect, path.parents[pattern.count("/")])
+        for dialect in DIALECTS
+        for pattern in dialect.project_files
+        if path.match(pattern)
+    ]
+    return iter(sorted(found, key=lambda pair: len(pair[1].parts)))
+
+
+def _holds(data: object, place: formats.Place) -> bool:
+    if not place:
+        return True
+    if not isinstance(data, dict | list):
+        return False
+    items = data.items() if isinstance(data, dict) else enumerate(data)
+    return any(_holds(item, place[1:]) for key, item in items if place[0] in (ANY, key))
+
+
+def companions(origin: Origin) -> list[Path]:
+    """The files that the client reads with this one, whether or not they exist.
+
+    A pattern gives its folder, which changes when a file is added, and then the files in it.
+    """
+    variables, found = Variables(origin.path.parent, origin.workspace), []
+    for written in origin.dialect.companions:
+        if not origin.in_place and written.startswith(("$", "/")):
+            continue
+        try:
+            filled = variables.expand(written, {})
+        except Unset:
+            continue
+        path = SYSTEM_ROOT / filled[1:] if written[0] == "/" else origin.path.parent / filled
+        found += [path.parent, *sorted(path.parent.glob(path.name))] if "*" in written else [path]
+    return list(dict.fromkeys(found))
+
+
+def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[Document]:
+    """The config and those of its companions that exist, in the client's order."""
+    variables = Variables(origin.path.parent, origin.workspace)
+    here = origin.workspace if origin.of_project else Path.cwd()
+    found = []
+    for path in dict.fromkeys([*paths, origin.path]):
+        is_config = path == origin.path
+        if is_config or os.path.isfile(path):
+            content = data if is_config else _read(path)
+            project = _project_key(content.get("projects"), here)
+            found.append(Document(path, content, variables, project, is_config))
+    return found
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return formats.read(path)
+    except Invalid as error:
+        raise Invalid(f"its client also reads {path}: {error}") from None
+
+
+def _project_key(projects: object, here: Path) -> str | None:
+    """The key for a folder, or else for the git work tree that it is in."""
+    if not isinstance(projects, dict):
+        return None
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    keys = {_canonical(key): key for key in projects if os.path.isabs(key) and "\0" not in key}
+    return keys.get(_canonical(here)) or keys.get(_canonical(root))
+
+
+def _canonical(path: str | Path) -> str:
+    return os.path.normcase(os.path.realpath(path))

@@ -1,0 +1,28 @@
+"""opencode's `permission` and its older `tools`."""
+
+from collections.abc import Iterator
+
+from gateway.config.model import Server
+from gateway.config.restrictions.base import Documents, Restriction, spelled
+from gateway.config.sections.tool_rules import ToolRule
+
+
+class Permissions(Restriction):
+    """Tables from a pattern to `allow`, `ask` or `deny`. The last pattern that matches decides."""
+
+    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+        spellings = spelled(["{server}_{tool}"], name)
+        # opencode merges its files key by key, so a pattern keeps the position it first had.
+        rules: dict[str, ToolRule] = {}
+        for key in ("tools", "permission"):
+            for document in documents:
+                written = document.value(key)
+                table = {"*": written} if isinstance(written, str) else document.table(key)
+                for pattern, action in table.items():
+                    # An MCP tool is asked about with the argument `*`.
+                    action = action.get("*") if isinstance(action, dict) else action
+                    if isinstance(action, bool | str):
+                        permits = action not in (False, "deny")
+                        source = document.describe(key)
+                        rules[pattern] = ToolRule(pattern, spellings, permits, source)
+        return iter(rules.values())

@@ -1,0 +1,177 @@
+"""What a client keeps off, in its config or in the files that it reads with it, stays off."""
+
+import json
+
+import pytest
+
+from gateway.config.sections.tool_rules import passes
+
+TOOLS = ["query", "drop_table", "drop.index"]
+DB, DOCS = {"command": "db", "args": ["-v"]}, {"url": "https://docs.example.com/mcp"}
+SERVERS = {"mcpServers": {"db": DB, "docs": DOCS}}
+GEMINI, CLAUDE = "project/.gemini/settings.json", "project/.mcp.json"
+CONFIGS = {
+    GEMINI: SERVERS,
+    CLAUDE: SERVERS,
+    "project/.cursor/mcp.json": SERVERS,
+    "home/.copilot/mcp-config.json": SERVERS,
+    "project/.vscode/mcp.json": {"servers": SERVERS["mcpServers"]},
+    "project/.zed/settings.json": {"context_servers": SERVERS["mcpServers"]},
+    "project/opencode.json": {"mcp": SERVERS["mcpServers"]},
+    "home/.config/goose/config.yaml": {"extensions": SERVERS["mcpServers"]},
+    "home/.continue/config.yaml": {"mcpServers": [DB | {"name": "db"}, DOCS | {"name": "docs"}]},
+}
+CURSOR, COPILOT, VS_CODE, ZED, OPENCODE, GOOSE, CONTINUE = list(CONFIGS)[2:]
+CLAUDE_SETTINGS = "project/.claude/settings.json"
+POLICY = "home/.gemini/policies/mine.toml"
+OFF = None
+
+
+def policy(*rules):
+    lines = (["[[rule]]", *(f"{k} = {json.dumps(v)}" for k, v in rule.items())] for rule in rules)
+    return "\n".join(line for rule in lines for line in rule)
+
+
+def deny(*patterns):
+    return {"permissions": {"deny": patterns}}
+
+
+def agent(**settings):
+    return {"agent": settings}
+
+
+@pytest.fixture
+def offered(read, tmp_path):
+    """The tools of `db` and of `docs`, when one of the client's files also says `content`."""
+
+    def offered(config, file, content):
+        if file != config:
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).write_text(
+                content if isinstance(content, str) else json.dumps(content)
+            )
+        loaded = read(CONFIGS[config] | (content if file == config else {}), config)
+        assert set(loaded.skip_kinds.values()) <= {"disabled"}
+        assert file == config or tmp_path / file in loaded.companions
+        return [
+            [tool for tool in TOOLS if all(passes(rules, tool) for rules in server.tool_rules)]
+            if (server := loaded.servers.get(name))
+            else OFF
+            for name in ("db", "docs")
+        ]
+
+    return offered
+
+
+DENY_DB = {"mcpName": "db", "toolName": "*", "decision": "deny", "priority": 10}
+ALLOW_QUERY = {"mcpName": "db", "toolName": ["query"], "decision": "allow", "priority": 20}
+NO_DROP = ["query", "drop.index"]
+ONLY_DB = [
+    (GEMINI, GEMINI, {"tools": {"exclude": ["mcp_db_drop_table", "run_shell_command"]}}, NO_DROP),
+    (GEMINI, GEMINI, {"excludeTools": ["db__drop_table"]}, NO_DROP),
+    (GEMINI, GEMINI, {"tools": {"exclude": ["mcp_db_*"]}}, []),
+    (GEMINI, GEMINI, {"tools": {"core": ["mcp_db_query"], "allowed": ["mcp_docs_*"]}}, ["query"]),
+    (GEMINI, GEMINI, {"mcp": {"excluded": [" DB"]}}, OFF),
+    (GEMINI, "home/.gemini/mcp-server-enablement.json", {"db": {"enabled": False}}, OFF),
+    (GEMINI, "home/.gemini/settings.json", {"mcp": {"allowed": ["docs"]}}, OFF),
+    (GEMINI, "system/etc/gemini-cli/settings.json", {"mcp": {"excluded": ["db"]}}, OFF),
+    (GEMINI, POLICY, policy(ALLOW_QUERY, DENY_DB), ["query"]),
+    (GEMINI, POLICY, policy(ALLOW_QUERY | {"argsPattern": "select"}, DENY_DB), []),
+    (GEMINI, POLICY, policy(DENY_DB | {"toolName": "drop_table", "argsPattern": "x"}), NO_DROP),
+    (GEMINI, POLICY, policy(DENY_DB | {"modes": ["plan"]}), TOOLS),
+    (CLAUDE, CLAUDE_SETTINGS, deny("mcp__db__drop_table", "Bash(rm *)", "mcp__dbs"), NO_DROP),
+    (CLAUDE, CLAUDE_SETTINGS, deny("mcp__db__drop_index"), ["query", "drop_table"]),
+    (CLAUDE, "home/.claude/settings.json", deny("mcp__db"), []),
+    (CLAUDE, "project/.claude/settings.local.json", {"disabledMcpjsonServers": ["db"]}, OFF),
+    (CLAUDE, CLAUDE_SETTINGS, {"deniedMcpServers": [{"serverCommand": ["db", "-v"]}]}, OFF),
+    (CLAUDE, CLAUDE_SETTINGS, {"deniedMcpServers": [{"serverCommand": ["db"]}]}, TOOLS),
+    (CLAUDE, CLAUDE_SETTINGS, {"allowedMcpServers": [{"serverUrl": "*://*.Example.com"}]}, OFF),
+    (
+        CLAUDE,
+        "system/etc/claude-code/managed-settings.json",
+        {
+            "allowedMcpServers": [
+                {"serverName": "db"},
+                {"serverName": "docs"},
+                {"serverCommand": ["x"]},
+            ]
+        },
+        OFF,
+    ),
+    (CURSOR, "project/.cursor/cli.json", deny("Mcp(db:drop*)", "Shell(*)"), ["query"]),
+    (COPILOT, "home/.copilot/settings.json", {"disabledMcpServers": ["db"]}, OFF),
+    (OPENCODE, OPENCODE, {"tools": {"db_*": False, "db_query": True, "bash": False}}, ["query"]),
+    (OPENCODE, OPENCODE, {"permission": {"*": "deny", "docs_*": "ask"}}, []),
+    (OPENCODE, OPENCODE, {"permission": {"db_query": "allow", "db*": {"*": "deny"}}}, []),
+    (OPENCODE, "home/.config/opencode/opencode.jsonc", {"tools": {"db_drop*": False}}, ["query"]),
+    (OPENCODE, "project/.opencode/opencode.json", {"mcp": {"db": {"enabled": False}}}, OFF),
+    (GOOSE, "home/.config/goose/permission.yaml", "user: {never_allow: [db__drop_table]}", NO_DROP),
+    (
+        ZED,
+        ZED,
+        agent(tool_permissions={"tools": {"mcp:db:drop_table": {"default": "deny"}}}),
+        NO_DROP,
+    ),
+    (
+        ZED,
+        "home/.config/zed/settings.json",
+        agent(profiles={"write": {"context_servers": {"db": {"tools": {"drop_table": False}}}}}),
+        NO_DROP,
+    ),
+]
+
+
+@pytest.mark.parametrize(("config", "file", "content", "tools"), ONLY_DB)
+def test_a_restriction_on_one_server(offered, config, file, content, tools):
+    assert offered(config, file, content) == [tools, TOOLS]
+
+
+@pytest.mark.parametrize(
+    ("config", "file", "content", "tools"),
+    [
+        (GEMINI, GEMINI, {"tools": {"exclude": ["drop_table"]}}, NO_DROP),
+        (GEMINI, GEMINI, {"mcp": {"excluded": ["*"]}}, OFF),
+        (GEMINI, GEMINI, {"admin": {"mcp": {"enabled": False}}}, OFF),
+        (CLAUDE, CLAUDE_SETTINGS, deny("mcp__*__drop*"), ["query"]),
+        (CLAUDE, CLAUDE_SETTINGS, {"allowedMcpServers": []}, OFF),
+        (VS_CODE, "project/.vscode/settings.json", {"chat.mcp.access": "none"}, OFF),
+        (CONTINUE, "home/.continue/permissions.yaml", "exclude: [drop_table]", NO_DROP),
+        (OPENCODE, OPENCODE, {"permission": "deny"}, []),
+        (ZED, ZED, agent(default_profile="minimal"), []),
+        (ZED, ZED, {"disable_ai": True}, OFF),
+    ],
+)
+def test_a_restriction_on_all_servers(offered, config, file, content, tools):
+    assert offered(config, file, content) == [tools, tools]
+
+
+def test_claude_code_keeps_a_projects_switches_in_the_home_folder(offered, tmp_path):
+    projects = {str(tmp_path / "project"): {"disabledMcpServers": ["db"]}}
+    assert offered(CLAUDE, "home/.claude.json", {"projects": projects}) == [OFF, TOOLS]
+
+
+def test_gemini_cli_cuts_the_middle_out_of_a_long_name(read):
+    tool = "drop_" + "very_" * 12 + "table"
+    name = f"mcp_db_{tool}"
+    config = read(SERVERS | {"tools": {"exclude": [f"{name[:30]}...{name[-30:]}"]}})
+    assert not passes(*config.servers["db"].tool_rules, tool)
+
+
+def test_a_star_among_an_entrys_disabled_tools_is_no_name(server):
+    assert not passes(*server(**DOCS, disabledTools=["*"]).tool_rules, "query")
+
+
+def test_another_clients_files_do_not_restrict_the_gateways_own(read, tmp_path):
+    (tmp_path / "home/.gemini").mkdir()
+    (tmp_path / "home/.gemini/settings.json").write_text('{"mcp": {"excluded": ["db"]}}')
+    assert list(read(SERVERS | {"tools": {"exclude": []}}, "gateway.json").servers) == [
+        "db",
+        "docs",
+    ]
+
+
+@pytest.mark.parametrize("text", ["{", '{"permissions": {"deny": "mcp__db"}}'])
+def test_a_restriction_that_cannot_be_read_stops_the_start(refusal, tmp_path, text):
+    (tmp_path / "project/.claude").mkdir(parents=True)
+    (tmp_path / CLAUDE_SETTINGS).write_text(text)
+    assert str(tmp_path / CLAUDE_SETTINGS) in refusal(SERVERS, CLAUDE)
