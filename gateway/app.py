@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Raw
 
 from gateway import __version__, clock
+from gateway.capacity.budget import Budget
 from gateway.config.model import Config
 from gateway.config.restart import applicable
 from gateway.config.settings import Settings
@@ -60,6 +61,7 @@ class Core:
         redact.register(config.secrets)
         self._settings = settings = Settings(config)
         self.metrics = Metrics()
+        self._budget = Budget(settings)
         self.reload_error: str | None = None
         self.ready = False
         self._lock = _lock(config)
@@ -71,7 +73,13 @@ class Core:
         self._parking = Parking(cluster.replica)
         self.router = Router(settings, self.metrics, cluster, self._make_backend)
         self.front = Front(
-            settings, self.router, self._streams, cluster, self._sealer, self._recorder
+            settings,
+            self.router,
+            self._streams,
+            cluster,
+            self._sealer,
+            self._recorder,
+            self._budget,
         )
         self._began = clock.now()
         self._read_gauges()
@@ -114,6 +122,9 @@ class Core:
             (metrics.withheld, lambda mount: sum(len(x.withheld) for x in mount.latest.values())),
         ):
             gauge.read = partial(_for_each_upstream, router, read)
+        metrics.memory_bytes.read = lambda: {(): self._budget.shares.used}
+        metrics.memory_limit.read = lambda: {(): self._budget.limit}
+        metrics.memory_waiting.read = lambda: {(): self._budget.waiting}
         metrics.cache_bytes.read = lambda: {(): router.cache.size}
         metrics.reload_ok.read = lambda: {(): self.reload_error is None}
         metrics.tasks.read = lambda: {(): len(asyncio.all_tasks())}

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 _POLL = 0.02
 
@@ -53,6 +54,21 @@ class Tasks:
             task.cancel()
         if others:
             await asyncio.wait(others)
+
+
+async def paced(work: Callable[[Item], Coroutine[Any, Any, T]], items: Iterable[Item]) -> list[T]:
+    """Work on all items side by side, but let others have the event loop between the starts."""
+    tasks = []
+    try:
+        for item in items:
+            tasks.append(asyncio.create_task(work(item)))
+            await asyncio.sleep(0)
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
 
 
 async def wait_at_most(work: Awaitable[object], seconds: float) -> None:

@@ -1,23 +1,24 @@
-"""What every transport does with a client's bytes: read them and choose the era's adapter."""
-
-import asyncio
+"""What every transport does with a client's messages: choose the era's adapter."""
 
 from msgspec import UNSET, Raw
 
+from gateway.capacity.budget import Budget
 from gateway.config.settings import Settings
+from gateway.downstream import reading
 from gateway.downstream.adapters.handshake import HandshakeAdapter, batching
 from gateway.downstream.adapters.stateless import StatelessAdapter
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.downstream.handshake_sessions.sessions import Sessions
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import errors, methods, revisions, wire
+from gateway.protocol import methods, revisions, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import MalformedError, Message
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
+from gateway.tasks import paced
 from gateway.telemetry.recorder import Recorder
 
 
@@ -38,25 +39,17 @@ class Front:
         cluster: Cluster,
         sealer: Sealer,
         recorder: Recorder,
+        budget: Budget,
     ) -> None:
         self.settings = settings
         self.router = router
         self.streams = streams
         self.cluster = cluster
         self.recorder = recorder
+        self.budget = budget
         self.sessions = Sessions(settings, router, sealer, cluster, streams.sessions)
         self.stateless = StatelessAdapter(settings, router, sealer, recorder)
         self.handshake = HandshakeAdapter(settings, router, self.sessions, streams, recorder)
-
-    def read(self, data: bytes) -> Message | list[Raw]:
-        limits = self.settings.config.limits
-        wire.check_from_client(data, limits.nesting)
-        batch = wire.split_batch(data, limits.batch_size)
-        if batch is None:
-            return wire.parse_from_client(data)
-        if not batch:
-            raise MalformedError(errors.INVALID_REQUEST, "The batch is empty")
-        return batch
 
     def refusal(self, error: McpError, id: object = None) -> bytes:
         """The answer to something that never became a request."""
@@ -68,19 +61,17 @@ class Front:
     ) -> bytes | None:
         session = batching(session)
 
-        async def one(session: Session, member: Raw) -> bytes | None:
+        async def one(member: Raw) -> bytes | None:
             message = None
             try:
-                message = wire.parse_from_client(member)
+                message = reading.message(member, self.settings.config.limits)
                 call = call_for(message, origin, outlet)
                 answer = await self.handshake.receive(session, message, call, outlet)
             except McpError as error:
                 return self.refusal(error, message.id if message and message.method else UNSET)
             return answer[1] if answer else None
 
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one(session, member)) for member in members]
-        answers = [answer for task in tasks if (answer := task.result())]
+        answers = [answer for answer in await paced(one, members) if answer]
         return b"[%b]" % b",".join(answers) if answers else None
 
     def end_streams(self) -> None:
@@ -91,6 +82,8 @@ class Front:
 
 
 def call_for(message: Message, origin: Call, outlet: Outlet) -> Call:
-    """The call for a message that came with `origin`'s caller, headers and endpoint."""
+    """The call for a message that came with `origin`'s caller, headers, endpoint and claim."""
     method, params = message.method or "", message.params or {}
-    return Call(method, params, origin.caller, origin.headers, origin.endpoint, outlet.notify)
+    return Call(
+        method, params, origin.caller, origin.headers, origin.endpoint, outlet.notify, origin.claim
+    )

@@ -10,6 +10,7 @@ import msgspec
 from gateway.protocol import capabilities, methods, revisions, wire
 from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.claim import UNCOUNTED, Claim
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 
@@ -98,6 +99,7 @@ class Call(msgspec.Struct, eq=False, frozen=True):
     headers: Mapping[str, str] = {}
     endpoint: Endpoint = MERGED
     notify: Notify = ignore
+    claim: Claim = UNCOUNTED
     mirrored: bool = False
     """Whether the client owes `Mcp-Param-*` headers."""
 
@@ -129,7 +131,7 @@ class Call(msgspec.Struct, eq=False, frozen=True):
     def derive(self, method: str, params: Fields) -> "Call":
         """A request that the gateway itself makes for the same client."""
         return Call(
-            *(method, params, self.caller, self.headers, self.endpoint, ignore, False),
+            *(method, params, self.caller, self.headers, self.endpoint, ignore, UNCOUNTED, False),
             *(self.capabilities, self.session, self.span),
         )
 

@@ -90,11 +90,17 @@ def mirrors(input_schema: Any) -> Mirrors:
     return tuple(found.items())
 
 
-def _argument(arguments: Any, path: tuple[str, ...]) -> Any:
-    for step in path:
-        arguments = (wire.fields(arguments) or {}).get(step)
-    found = wire.value(arguments)
-    return None if isinstance(found, dict | list | Raw) else found
+def _values(wanted: Mirrors, arguments: Any) -> Iterator[tuple[str, Any]]:
+    """Each header's name, and its argument if that is a primitive. An object is decoded once."""
+    objects: dict[tuple[str, ...], wire.Fields] = {}
+    for name, path in wanted:
+        raw = arguments
+        for depth, step in enumerate(path):
+            if path[:depth] not in objects:
+                objects[path[:depth]] = wire.arguments(raw) or {}
+            raw = objects[path[:depth]].get(step)
+        found = None if type(raw) is Raw and memoryview(raw)[0] in b"[{" else wire.value(raw)
+        yield name, None if isinstance(found, dict | list | Raw) else found
 
 
 def _spelled(argument: Any) -> str:
@@ -102,7 +108,7 @@ def _spelled(argument: Any) -> str:
 
 
 def build(wanted: Mirrors, arguments: Any) -> dict[str, str]:
-    values = ((name, _argument(arguments, path)) for name, path in wanted)
+    values = _values(wanted, arguments)
     return {name: encode(_spelled(found)) for name, found in values if found is not None}
 
 
@@ -119,8 +125,8 @@ def _agrees(header: str, argument: Any) -> bool:
 
 
 def check(wanted: Mirrors, arguments: Any, sent: Mapping[str, str]) -> McpError | None:
-    for name, path in wanted:
-        header, argument = sent.get(name), _argument(arguments, path)
+    for name, argument in _values(wanted, arguments):
+        header = sent.get(name)
         if not (argument is None if header is None else _agrees(header, argument)):
             return mismatch(name.title(), header)
     return None

@@ -4,8 +4,9 @@ Only the envelope and one level below it are decoded. The rest stays `Raw`, whic
 value exact and costs no more than a copy.
 """
 
+import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from operator import attrgetter
 from typing import Any
@@ -14,13 +15,13 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from gateway.protocol import lenient
-from gateway.protocol.bounds import deeper_than, longer_than
+from gateway.protocol.bounds import SLICE, longer_than, wider_than
 from gateway.protocol.errors import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
     PARSE_ERROR,
     McpError,
-    over_limit,
+    invalid_params,
 )
 
 Id = int | str
@@ -46,9 +47,8 @@ class Message(msgspec.Struct, gc=False):
 class _Envelope(msgspec.Struct):
     """What can still be read of a message that has the wrong shape."""
 
-    jsonrpc: Any = None
-    id: Any = None
-    method: Any = None
+    jsonrpc: Raw = NULL
+    id: Raw = NULL
 
 
 class Encoded:
@@ -88,9 +88,13 @@ _decode_text = msgspec.json.Decoder(str).decode
 
 _MAX_SERVER_BATCH = 10_000
 _BATCH = re.compile(rb"\s*\[")
-_ESCAPE = re.compile(
-    rb"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2})|\\)", re.IGNORECASE
-)
+_MOST_ARGUMENTS = 10_000
+_LONGEST_ID = 4096
+_HIGH, _LOW = rb"u[dD][89abAB][0-9a-fA-F]{2}", rb"u[dD][c-fC-F][0-9a-fA-F]{2}"
+_HALF_PAIR = re.compile(rb"\\(?:%b(?!\\%b)|%b(?<!\\%b.{6}))" % (_HIGH, _LOW, _LOW, _HIGH))
+_OUTSIDE_A_PAIR = re.compile(rb"\\(?:%b|(?<!\\%b.))" % (_HIGH, _HIGH))
+_TEXT_SLICE = 1 << 20
+"""Decoded text may take four times its bytes, so a large message is never decoded at once."""
 
 
 def value(raw: Any) -> Any:
@@ -120,6 +124,13 @@ def fields(raw: Any) -> Fields | None:
         return None
 
 
+def arguments(raw: Any) -> Fields | None:
+    """`fields`, for an object that may stand too deep in a request for its limits to apply."""
+    if type(raw) is Raw and len(raw) > SLICE and wider_than(raw, _MOST_ARGUMENTS):
+        raise invalid_params(f"An object in the arguments has over {_MOST_ARGUMENTS:,} fields")
+    return fields(raw)
+
+
 def items(raw: Any) -> list[Any] | None:
     """A field's array, one level deep, or None if it is absent or something else."""
     try:
@@ -142,20 +153,31 @@ def without_nulls(entry: Fields) -> Fields:
     return {key: raw for key, raw in entry.items() if raw != NULL and raw is not None}
 
 
-def _mended(data: bytes | Raw) -> bytes:
-    """JavaScript cuts text inside surrogate pairs, and strict decoders refuse the half."""
-    return _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], data)
+def may_need_mending(data: bytes) -> bool:
+    return b"\\" in data and (b"\\ud" in data or b"\\uD" in data) and 0 not in data
+
+
+def mending(data: bytes) -> Iterator[bytes]:
+    """The text in pieces, with U+FFFD for each half of a surrogate pair that stands alone.
+
+    JavaScript cuts text inside pairs, and strict decoders refuse the half.
+    """
+    # JSON holds no zero byte. With escaped backslashes hidden, every other one begins an escape.
+    data, start = data.replace(b"\\\\", b"\0\0"), 0
+    while start < len(data):
+        cut = _OUTSIDE_A_PAIR.search(data, start + SLICE)
+        end = cut.start() if cut else len(data)
+        yield _HALF_PAIR.sub(rb"\\ufffd", data[start:end]).replace(b"\0", b"\\")
+        start = end
+
+
+def _mended(data: bytes) -> bytes:
+    return b"".join(mending(data)) if may_need_mending(data) else data
 
 
 def parse(data: bytes | Raw) -> Message:
     try:
-        try:
-            return _decode_message(data)
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:
-            data = _mended(data)
-            return _decode_message(data)
+        return _decode_message(data)
     except msgspec.ValidationError as error:
         raise _wrong_shape(data, error) from None
     except (ValueError, RecursionError) as error:
@@ -170,57 +192,63 @@ def _wrong_shape(data: bytes | Raw, error: Exception) -> MalformedError:
         envelope = _Envelope()
     except (ValueError, RecursionError) as broken:
         return MalformedError(PARSE_ERROR, f"Not valid JSON: {broken}")
-    known = envelope.jsonrpc == "2.0" and type(envelope.id) in (int, str)
+    short = len(envelope.id) <= _LONGEST_ID and len(envelope.jsonrpc) <= _LONGEST_ID
+    id = value(envelope.id) if short and value(envelope.jsonrpc) == "2.0" else None
     message = f"Not a JSON-RPC message: {error}"
-    return MalformedError(INVALID_REQUEST, message, envelope.id if known else None)
+    return MalformedError(INVALID_REQUEST, message, id if type(id) in (int, str) else None)
 
 
-def split_batch(data: bytes, limit: int) -> list[Raw] | None:
-    """The members of a batch, or None if this is not one."""
-    if data[:1] == b"{" or not _BATCH.match(data):
-        return None
-    data = _mended(data)
-    if longer_than(data, limit):
-        raise over_limit("The batch's size", "limits.batch_size", limit, 400)
+def is_batch(data: bytes) -> bool:
+    return data[:1] != b"{" and _BATCH.match(data) is not None
+
+
+def split_batch(data: bytes) -> list[Raw]:
     try:
         return _decode_items(data)
     except (ValueError, RecursionError) as error:
         raise MalformedError(PARSE_ERROR, f"Not valid JSON: {error}") from None
 
 
+def _as_text(data: bytes, encoding: str, errors: str) -> Iterator[str]:
+    if len(data) <= _TEXT_SLICE:
+        return iter((data.decode(encoding, errors),))
+    slices = (data[at : at + _TEXT_SLICE] for at in range(0, len(data), _TEXT_SLICE))
+    return codecs.iterdecode(slices, encoding, errors)
+
+
 def parse_from_server(data: bytes) -> list[Message]:
     if not data.isascii():
         # What stays Raw is never checked, and one bad byte would spoil a client's whole reply.
-        data = data.decode("utf-8-sig", "replace").encode()
-    try:
-        batch = split_batch(data, _MAX_SERVER_BATCH)
-    except McpError as error:
-        raise MalformedError(error.code, error.message) from None
-    return [_from_server(data)] if batch is None else [_from_server(member) for member in batch]
+        data = b"".join(map(str.encode, _as_text(data, "utf-8-sig", "replace")))
+    if not is_batch(data):
+        return [_from_server(data)]
+    data = _mended(data)
+    if longer_than(data, _MAX_SERVER_BATCH):
+        raise MalformedError(INVALID_REQUEST, f"A batch has over {_MAX_SERVER_BATCH:,} messages")
+    return [_from_server(member) for member in split_batch(data)]
 
 
 def _from_server(data: bytes | Raw) -> Message:
     try:
         message = parse(data)
     except MalformedError:
-        message = parse(lenient.repaired(_mended(data)))
+        message = parse(lenient.repaired(_mended(bytes(data))))
     if type(message.id) is str and message.method is None:
         message.id = lenient.own_id(message.id)
     return message
 
 
-def check_from_client(data: bytes, max_depth: int) -> None:
+def check_encoding(data: bytes) -> None:
     """Refuse what would pass through undecoded and could then bring down an upstream."""
-    if not data.isascii():
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            raise MalformedError(PARSE_ERROR, f"Not valid UTF-8: {error}") from None
-    if deeper_than(data, max_depth):
-        raise over_limit("The request's nesting", "limits.nesting", max_depth, 400)
+    try:
+        for _ in _as_text(data, "utf-8", "strict"):
+            pass
+    except UnicodeDecodeError as error:
+        raise MalformedError(PARSE_ERROR, f"Not valid UTF-8: {error.reason}") from None
 
 
 def parse_from_client(data: bytes | Raw) -> Message:
+    """For a text that has been mended."""
     message = parse(data)
     id = message.id
     if message.jsonrpc != "2.0":

@@ -121,6 +121,9 @@ class Metrics:
             own + "withheld_definitions", "Definitions that differ from the lock file.", "upstream"
         )
         self.streams = Gauge(own + "open_streams", "Open notice streams to clients.")
+        self.memory_bytes = Gauge(own + "memory_bytes", "What is held of limits.memory_bytes.")
+        self.memory_limit = Gauge(own + "memory_limit_bytes", "limits.memory_bytes.")
+        self.memory_waiting = Gauge(own + "memory_waiting", "Messages that wait for memory.")
         self.cache_bytes = Gauge(own + "cache_bytes", "Size of the cache.")
         self.tasks = Gauge(own + "tasks", "Tasks on the event loop.")
         self.redis_up = Gauge(own + "redis_up", "1 while Redis answers; absent without Redis.")

@@ -2,16 +2,20 @@
 
 import json
 import re
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.config.model import Limits
+from gateway.downstream import reading
 from gateway.protocol import bounds, wire
 from gateway.protocol.errors import INVALID_REQUEST, PARSE_ERROR
 from gateway.protocol.wire import MalformedError
 from tests.properties.strategies import QUICK, awkward_text, json_values, made_of
 
+LIMITS = Limits()
 objects = st.dictionaries(awkward_text, json_values, max_size=3)
 ids = st.integers(-(10**30), 10**30) | awkward_text
 escapes = made_of(r"\ud83d", r"\uDE00", r"\udbff", r"\u0041", r"\\", r"\"", "ud83d", "é")
@@ -48,6 +52,29 @@ def test_depth_is_measured_exactly_whatever_the_strings_hold(value, ascii):
     assert not bounds.deeper_than(data, levels)
 
 
+def fields(value, levels):
+    if levels == 0 or not isinstance(value, dict | list):
+        return 0
+    own, members = (len(value), value.values()) if isinstance(value, dict) else (0, value)
+    return own + sum(fields(member, levels - 1) for member in members)
+
+
+@QUICK
+@given(st.lists(json_values, min_size=1, max_size=4), st.integers(1, 9))
+def test_a_shape_is_the_same_wherever_the_slices_end(value, size):
+    with mock.patch.object(bounds, "SLICE", size):
+        *_, seen = bounds.survey(json.dumps(value).encode(), 3, array_too=True)
+    assert seen == (depth(value), fields(value, 3), len(value) - 1)
+
+
+@QUICK
+@given(escapes, st.integers(1, 9))
+def test_a_text_is_mended_the_same_wherever_the_slices_end(text, size):
+    with mock.patch.object(wire, "SLICE", size):
+        mended = b"".join(wire.mending(f'"{text}"'.encode()))
+    assert json.loads(mended) == re.sub("[\ud800-\udfff]", "\ufffd", json.loads(f'"{text}"'))
+
+
 @QUICK
 @given(escapes, st.sampled_from(["%s", "[%s]"]))
 def test_only_halves_of_surrogate_pairs_are_replaced(text, form):
@@ -61,8 +88,8 @@ def test_only_halves_of_surrogate_pairs_are_replaced(text, form):
 @given(near_messages | st.binary())
 def test_a_clients_bytes_are_a_message_or_get_the_right_code(data):
     def read():
-        wire.check_from_client(data, 128)
-        return wire.parse_from_client(data)
+        found = reading.read(data, LIMITS)
+        return reading.message(data, LIMITS) if isinstance(found, list) else found
 
     try:
         sent = json.loads(data.decode(), parse_constant=int)

@@ -2,8 +2,16 @@
 
 from typing import Literal
 
+from pydantic import Field
+
+from gateway import memory
 from gateway.config.sections.base import FilePath, Section, setting
 from gateway.config.sections.units import MIB, Count, Duration, Positive, Size, Timeout
+
+
+def _part_of_memory(divisor: int, most: int) -> int:
+    """Of what the machine or container has, less 128 MiB for the gateway at rest and at work."""
+    return min(most, max((memory.total() - 128 * MIB) // divisor, 16 * MIB))
 
 
 class Limits(Section):
@@ -13,10 +21,18 @@ class Limits(Section):
     upstream_message_bytes: Size = setting(
         "One message from a server, also after decompression.", 64 * MIB
     )
+    memory_bytes: Size = Field(
+        default_factory=lambda: _part_of_memory(2, 512 * MIB),
+        description="Memory for requests, replies, parked calls, streams and subscriptions, in "
+        "total. By default 512MiB, or less in a small container.",
+    )
+    name_length: Positive = setting("Characters in a name, method, id or progress token.", 1024)
+    uri_length: Positive = setting("Characters in a URI or cursor that a client sends.", 8192)
     list_pages: Positive = setting("Pages in one server's list.", 1000)
     list_entries: Positive = setting("Entries in one server's list.", 100_000)
     batch_size: Positive = setting("Messages in one JSON-RPC batch.", 100)
     nesting: Positive = setting("Depth of arrays and objects in a request.", 128)
+    fields: Positive = setting("Fields in a request's outer three levels, together.", 10_000)
     question_rounds: Positive = setting("Rounds of questions in one call.", 32)
     parked_calls: Count = setting("Calls that wait for a client's answer to a question.", 1024)
     open_streams: Count = setting("Event streams that clients hold open.", 20_000)
@@ -25,7 +41,10 @@ class Limits(Section):
     )
     subscriptions: Count = setting("Resource subscriptions of one stream or session.", 1000)
     stream_backlog_bytes: Size = setting("Events that one slow client has yet to read.", 4 * MIB)
-    cache_bytes: Size = setting("Cached answers, in total.", 256 * MIB)
+    cache_bytes: Size = Field(
+        default_factory=lambda: _part_of_memory(4, 256 * MIB),
+        description="Cached answers, in total. By default 256MiB, or less in a small container.",
+    )
 
 
 class Timeouts(Section):
@@ -55,6 +74,7 @@ class Timeouts(Section):
     slow_client: Timeout = setting(
         "How long a client may take to send a body or stall a reply.", 60
     )
+    memory_wait: Duration = setting("How long work waits for room in `limits.memory_bytes`.", 5)
     config_poll: Timeout = setting("How often the config file is checked for changes.", 1)
     drain_delay: Duration = setting("How long requests are still accepted after SIGTERM.", 0)
     grace: Duration = setting("How long calls in flight then have to finish.", 30)

@@ -9,6 +9,7 @@ from gateway.config.model import Config
 from gateway.config.settings import Settings
 from gateway.protocol import errors, revisions, wire
 from gateway.protocol.call import Call, InputRequired, Progress, Result
+from gateway.protocol.claim import SMALL
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 from gateway.routing.router import Router
@@ -62,7 +63,13 @@ class Adapter(ABC):
         outcome: McpError | str = CANCELLED
         try:
             result = await work
-            answer = 200, wire.response(id, result)
+            data = wire.response(id, result)
+            while len(data) > SMALL and (missing := call.claim.answer(len(data))):
+                # Many may wait for a copy of one cached result, and none keeps it meanwhile.
+                del data
+                await call.claim.wait_for_reply(missing)
+                data = wire.response(id, result)
+            answer = 200, data
             if "isError" in result and result["isError"] in (wire.TRUE, True):
                 outcome = TOOL_ERROR
             else:

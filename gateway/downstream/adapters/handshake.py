@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gateway import clock
 from gateway.config.settings import Settings
+from gateway.downstream import reading
 from gateway.downstream.adapters import questions
 from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
 from gateway.downstream.handshake_sessions.session import Session
@@ -194,6 +195,7 @@ class HandshakeAdapter(Adapter):
             await sessions.change(session, level=level)
         elif method == methods.SUBSCRIBE:
             uri = trail.target = required_text(call.params, "uri", method)
+            reading.check_subscriptions(session.uris | {uri}, self._settings.config.limits)
             await self._router.subscriptions.add(sessions.listener(session, call), uri, call)
             await sessions.change(session, subscribe=[uri])
         elif method == methods.UNSUBSCRIBE:

@@ -2,21 +2,32 @@
 
 import hashlib
 
+import msgspec
 import orjson
+from msgspec import Raw
 
 from gateway import clock
-from gateway.protocol import errors, wire
+from gateway.protocol import bounds, errors, wire
 from gateway.protocol.call import Call, InputRequired, Retry
 from gateway.protocol.wire import Fields
 from gateway.state.seal import Sealer
 
 _PURPOSE = "request-state"
+_MOST_VALUES = 20_000
+"""So many take about 10 ms to decode and encode again."""
 
 
 def _binding(call: Call) -> str:
-    """A client may encode the same arguments differently in its retry."""
+    """A client may encode the same arguments differently in its retry.
+
+    Arguments of very many values may differ only in their spacing, since they are not decoded.
+    """
     named = [wire.value(call.params.get(key)) for key in ("name", "uri")]
-    arguments = wire.value(call.params.get("arguments")) or {}
+    raw = call.params.get("arguments")
+    if type(raw) is Raw and len(raw) > _MOST_VALUES and bounds.more_values_than(raw, _MOST_VALUES):
+        arguments: object = Raw(msgspec.json.format(raw, indent=-1))
+    else:
+        arguments = wire.value(raw) or {}
     bound = wire.canonical((call.caller.name, call.endpoint.own, call.method, named, arguments))
     return hashlib.sha256(bound).hexdigest()[:32]
 

@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from cachetools import FIFOCache
 from msgspec import Raw
 from msgspec.structs import replace
 
+from gateway.config.model import Limits
 from gateway.config.settings import Settings
+from gateway.downstream import reading
 from gateway.downstream.adapters import request_state
 from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
 from gateway.downstream.outlet import Outlet
@@ -21,6 +24,7 @@ from gateway.protocol.wire import Fields
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
+from gateway.tasks import paced
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
@@ -57,6 +61,16 @@ def _check_headers(call: Call) -> None:
         sent = call.headers.get(headers.NAME)
         if sent is None or headers.decode(sent) != name:
             raise headers.mismatch("Mcp-Name", sent)
+
+
+def _read_filter(call: Call, limits: Limits) -> tuple[set[str], list[str]]:
+    """The flags that a listen sets, and the URIs that it subscribes to."""
+    wanted = wire.value(call.params.get("notifications"))
+    uris = wanted.get("resourceSubscriptions") or [] if isinstance(wanted, dict) else None
+    if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
+        raise errors.invalid_params(f"{call.method} needs a filter as its 'notifications'")
+    reading.check_subscriptions(uris, limits)
+    return {flag for flag, value in wanted.items() if value is True}, uris
 
 
 class _Said(NamedTuple):
@@ -147,7 +161,7 @@ class StatelessAdapter(Adapter):
         found = None
         if responses != wire.NULL:
             found = wire.fields(responses)
-            if found is None or any(wire.fields(answer) is None for answer in found.values()):
+            if found is None or any(memoryview(each)[0] != ord("{") for each in found.values()):
                 raise errors.invalid_params("The inputResponses must be an object of results")
         if state != wire.NULL:
             return request_state.restore(self._sealer, call, state, found)
@@ -195,13 +209,7 @@ class StatelessAdapter(Adapter):
         return result
 
     async def _listen(self, id: object, call: Call, outlet: Outlet) -> Result:
-        wanted = wire.value(call.params.get("notifications"))
-        uris = wanted.get("resourceSubscriptions") or [] if isinstance(wanted, dict) else None
-        if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
-            raise errors.invalid_params(f"{call.method} needs a filter as its 'notifications'")
-        limit = self._settings.config.limits.subscriptions
-        if len(uris) > limit:
-            raise errors.too_many_subscriptions(limit)
+        wanted, uris = _read_filter(call, self._settings.config.limits)
         router, tag = self._router, {revisions.SUBSCRIPTION_ID: id}
         early: list[tuple[str, Fields]] = []
 
@@ -209,7 +217,7 @@ class StatelessAdapter(Adapter):
             meta = wire.fields(params.get("_meta")) or {}
             outlet.notify(method, {**params, "_meta": {**meta, **tag}})
 
-        kinds = [kind for kind in methods.KINDS if wanted.get(kind.filter) is True]
+        kinds = [kind for kind in methods.KINDS if kind.filter in wanted]
         if call.endpoint.own is not None:
             offer = await router.handle(call.derive(methods.DISCOVER, {}), Trail())
             assert not isinstance(offer, InputRequired)
@@ -226,7 +234,7 @@ class StatelessAdapter(Adapter):
             router.notices.add(listener)
             if kinds:
                 await router.notices.attend(listener)
-            await asyncio.gather(*(self._subscribe(listener, uri) for uri in dict.fromkeys(uris)))
+            await paced(partial(self._subscribe, listener), dict.fromkeys(uris))
             agreed: Fields = {kind.filter: True for kind in kinds}
             if listener.watches:
                 agreed["resourceSubscriptions"] = [uri for uri in uris if uri in listener.watches]

@@ -4,11 +4,13 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import orjson
 from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway import clock
 from gateway.config.settings import Settings
@@ -21,14 +23,16 @@ from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster, Emit
 from gateway.state.seal import Sealer
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, paced
 
 _PURPOSE = "session"
 _FORGET_AFTER = 120
 _POLL = 0.01
 _EVENTS = {"ended": ClientEvent.ENDED, "roots": ClientEvent.ROOTS_CHANGED}
-_MAX_IDLE = 50_000
-"""Idle sessions in memory. One that is forgotten is read from its id again."""
+_IDLE_BYTES = 32 << 20
+"""Memory for idle sessions. One that is forgotten is read from its id again."""
+_SESSION_BYTES = 1000
+"""What a session takes beside its id, capabilities and URIs."""
 
 
 class Sessions:
@@ -49,6 +53,7 @@ class Sessions:
         self.known = known
         """By id."""
         self._by_token: dict[str, Session] = {}
+        self._added = 0
         self._loading: dict[str, asyncio.Task[None]] = {}
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tasks = Tasks(McpError)
@@ -76,13 +81,19 @@ class Sessions:
         return self._keep(session)
 
     def _keep(self, session: Session) -> Session:
-        if len(self.known) % _MAX_IDLE == _MAX_IDLE - 1:
-            self._sweep(0)
+        self._make_room(_SESSION_BYTES + 2 * len(session.capabilities.raw))
         return self.known.setdefault(session.id, session)
+
+    def _make_room(self, size: int) -> None:
+        self._added += size
+        if self._added > _IDLE_BYTES:
+            self._added, self._by_token = size, {}
+            self._sweep(0)
 
     def token(self, session: Session) -> str:
         fields = session.id, session.revision, session.capabilities.raw, session.caller
         token = self._sealer.seal_text(_PURPOSE, wire.encode((*fields, session.expires)))
+        self._added += len(token)
         self._by_token[token] = session
         return token
 
@@ -96,6 +107,7 @@ class Sessions:
 
     async def find(self, token: str, caller: str) -> Session:
         if token not in self._by_token and (opened := self._sealer.open_text(_PURPOSE, token)):
+            self._make_room(len(token))
             id, revision, declared, owner, expires = wire.items(Raw(opened)) or []
             found = capabilities.read(bytes(declared)) or capabilities.NONE
             id, revision, owner = map(wire.value, (id, revision, owner))
@@ -117,6 +129,7 @@ class Sessions:
             if await self._cluster.get(f"ended:{session.id}"):
                 await self._apply(session, {"ended": True})
             elif stored := await self._cluster.get(f"session:{session.id}"):
+                self._added += len(stored)
                 record = orjson.loads(stored)
                 stale = session.uris.difference(record["subscribe"])
                 await self._apply(session, {**record, "unsubscribe": stale})
@@ -196,6 +209,8 @@ class Sessions:
             await self._cluster.tell_others("session", wire.encode((session.id, event)))
 
     def listener(self, session: Session, call: Call) -> Listener:
+        # Any part of the request would keep its whole body in memory.
+        call = replace(call, params={}, meta=None, progress=None)
         if session.listener is None:
             session.listener = Listener(call, _sender(session))
         elif session.stream is None:
@@ -210,7 +225,7 @@ class Sessions:
                 await self._router.subscriptions.add(listener, uri)
 
         if (listener := session.listener) and (new := session.uris - listener.watches.keys()):
-            await asyncio.gather(*(place(listener, uri) for uri in new))
+            await paced(partial(place, listener), new)
 
     def _drop_listener(self, session: Session) -> None:
         if session.listener:

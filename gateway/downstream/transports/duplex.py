@@ -1,7 +1,8 @@
 """A client whose messages all share one connection, as on stdio and HTTP+SSE."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw
@@ -12,6 +13,7 @@ from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call
 from gateway.protocol.caller import LOCAL, Caller
+from gateway.protocol.claim import Claim
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Message
 from gateway.tasks import Tasks
@@ -21,7 +23,11 @@ class Duplex:
     """Runs each message of one connection as a task, in the era that the message shows."""
 
     def __init__(
-        self, front: Front, origin: Call, outlet: Outlet, put: Callable[[bytes], Awaitable[None]]
+        self,
+        front: Front,
+        origin: Call,
+        outlet: Outlet,
+        put: Callable[[bytes, Claim], Awaitable[None]],
     ) -> None:
         self.origin = origin
         self._front = front
@@ -39,9 +45,9 @@ class Duplex:
         listening = sum(m.method == methods.LISTEN for m in self._stateless.values())
         return len(self._requests) > listening
 
-    def receive(self, message: Message | list[Raw], caller: Caller = LOCAL) -> None:
+    def receive(self, message: Message | list[Raw], claim: Claim, caller: Caller = LOCAL) -> None:
         """`caller` sent this message, with a token that may have other rights than the stream's."""
-        origin = msgspec.structs.replace(self.origin, caller=caller)
+        origin = msgspec.structs.replace(self.origin, caller=caller, claim=claim)
         limit = self._front.settings.config.limits.session_requests
         request = isinstance(message, list) or (message.method and message.id is not UNSET)
         if request and len(self._requests) >= limit:
@@ -49,29 +55,36 @@ class Duplex:
             id = None if isinstance(message, list) else message.id
             self._outlet.send(self._front.refusal(error, id))
         elif isinstance(message, list):
-            self._requests.spawn(self._in_session(message, origin))
+            self._start(self._in_session(message, origin), claim)
         elif request and is_stateless(message):
-            task = self._requests.spawn(self._statelessly(message, origin))
+            task = self._start(self._statelessly(message, origin), claim)
             self._stateless[task] = message
             task.add_done_callback(self._stateless.pop)
         elif request and message.method == methods.INITIALIZE and not self._greeting:
-            self._greeting = self._requests.spawn(self._initialize(message, origin))
+            self._greeting = self._start(self._initialize(message, origin), claim)
         else:
             if message.method == methods.CANCELLED:
                 id = wire.value((message.params or {}).get("requestId"))
                 for task in [task for task, sent in self._stateless.items() if sent.id == id]:
                     task.cancel()
-            self._requests.spawn(self._in_session(message, origin))
+            self._start(self._in_session(message, origin), claim)
+
+    def _start(self, work: Coroutine[Any, Any, None], claim: Claim) -> asyncio.Task[None]:
+        claim.retain()
+        task = self._requests.spawn(work)
+        task.add_done_callback(lambda _: claim.release())
+        return task
 
     async def _statelessly(self, message: Message, origin: Call) -> None:
         call = call_for(message, origin, self._outlet)
-        await self._put((await self._front.stateless.answer(message.id, call, self._outlet))[1])
+        _, data = await self._front.stateless.answer(message.id, call, self._outlet)
+        await self._put(data, call.claim)
 
     async def _initialize(self, message: Message, origin: Call) -> None:
         handshake, outlet = self._front.handshake, self._outlet
         call = call_for(message, origin, outlet)
         self._session, answer = await handshake.initialize(message.id, call, stored=False)
-        await self._put(answer[1])
+        await self._put(answer[1], call.claim)
         if self._session:
             listening = msgspec.structs.replace(self.origin, caller=outlet.caller)
             self._stream.spawn(handshake.stream(self._session, listening, outlet))
@@ -97,7 +110,7 @@ class Duplex:
         except McpError as error:
             data = front.refusal(error)
         if data:
-            await self._put(data)
+            await self._put(data, origin.claim)
 
     async def close(self) -> None:
         await self._requests.close()

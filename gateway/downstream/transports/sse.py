@@ -10,18 +10,22 @@ from aiohttp.web import BaseRequest
 from msgspec import Raw
 
 from gateway.auth.errors import DeniedError
+from gateway.downstream import reading
 from gateway.downstream.front import Front
 from gateway.downstream.transports.duplex import Duplex
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.protocol import errors, framing
 from gateway.protocol.call import Call, Endpoint
 from gateway.protocol.caller import Caller
+from gateway.protocol.claim import Claim
 from gateway.protocol.errors import McpError
+from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import Message
 from gateway.state import names
 from gateway.state.interface import Emit, ReplicaGoneError
 
 _TAKEN = b"1"
+"""Another replica's word for a POST. Nothing means "unknown", and other text is a refusal."""
 
 Identify = Callable[[str | None, str], Awaitable[Caller]]
 
@@ -49,7 +53,9 @@ class Sse:
         return any(duplex.busy for duplex, _ in self._streams.values())
 
     async def get(self, exchange: Exchange, endpoint: Endpoint) -> tuple[int, None]:
-        origin = Call("", {}, exchange.caller, exchange.request.headers, endpoint)
+        origin = Call(
+            "", {}, exchange.caller, exchange.request.headers, endpoint, claim=exchange.claim
+        )
         exchange.hold()
         id = names.new_id(self._front.cluster.replica)
         duplex = Duplex(self._front, origin, exchange, exchange.put)
@@ -78,30 +84,48 @@ class Sse:
     ) -> tuple[int, None]:
         request, cluster = exchange.request, self._front.cluster
         id = request.query["sessionId"]
-        if self._take(id, exchange.caller, message):
+        if self._take(id, exchange.caller, message, exchange.claim):
             return 202, None
         if replica := names.held_elsewhere(cluster, id):
             head = orjson.dumps((id, request.headers.get("authorization")))
             with suppress(ReplicaGoneError):
-                if await cluster.ask(replica, "sse", head + b"\n" + body) == _TAKEN:
+                answer = await cluster.ask(replica, "sse", head + b"\n" + body)
+                if answer == _TAKEN:
                     return 202, None
+                if answer:
+                    raise McpError(
+                        errors.INTERNAL_ERROR,
+                        answer.decode(),
+                        source="gateway",
+                        status=503,
+                        reason=Reason.OVER_LIMIT,
+                    )
         text = "Unknown or ended session; open a new stream"
         raise McpError(errors.INVALID_REQUEST, text, status=404)
 
-    def _take(self, id: str, caller: Caller, message: Message | list[Raw]) -> bool:
+    def _take(self, id: str, caller: Caller, message: Message | list[Raw], claim: Claim) -> bool:
         duplex = self._streams[id][0] if id in self._streams else None
         if duplex is None or duplex.origin.caller.name != caller.name:
             return False
-        duplex.receive(message, caller)
+        duplex.receive(message, claim, caller)
         return True
 
     async def _on_post(self, payload: bytes, emit: Emit) -> bytes:
         head, _, body = payload.partition(b"\n")
         id, authorization = orjson.loads(head)
-        with suppress(DeniedError):
-            if self._take(id, await self._identify(authorization, ""), self._front.read(body)):
-                return _TAKEN
-        return b""
+        try:
+            caller = await self._identify(authorization, "")
+        except DeniedError:
+            return b""
+        claim = self._front.budget.claim(caller.name)
+        try:
+            await claim.wait_for_request(len(payload))
+            message = await reading.read_in_steps(body, self._front.settings.config.limits)
+            return _TAKEN if self._take(id, caller, message, claim) else b""
+        except McpError as error:
+            return error.message.encode()
+        finally:
+            claim.release()
 
     def end_streams(self) -> None:
         for _, ended in self._streams.values():

@@ -8,13 +8,16 @@ import threading
 from contextlib import suppress
 
 from gateway import clock
+from gateway.downstream import reading
 from gateway.downstream.front import Front
 from gateway.downstream.outlet import Outlet
 from gateway.downstream.transports.duplex import Duplex
 from gateway.protocol import errors, framing, methods, wire
 from gateway.protocol.call import Call
+from gateway.protocol.caller import LOCAL
+from gateway.protocol.claim import Claim
 from gateway.protocol.errors import McpError
-from gateway.tasks import wait_while
+from gateway.tasks import Tasks, wait_while
 
 _CHUNK = 1 << 16
 _POLL = 0.02
@@ -26,11 +29,16 @@ class StdioFront(Outlet):
     def __init__(self, front: Front) -> None:
         self._front = front
         self._loop = asyncio.get_running_loop()
-        self._duplex = Duplex(front, Call("", {}), self, self._put)
+        self._duplex = Duplex(
+            front, Call("", {}, claim=front.budget.claim(LOCAL.name)), self, self._put
+        )
         self._lines = framing.Lines(front.settings.config.limits.request_bytes)
         self._output: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._queued = self._written = 0
         self._read_ahead = threading.Semaphore(4)
+        self._input: asyncio.Queue[bytes] = asyncio.Queue()
+        self._tasks = Tasks()
+        self._tasks.spawn(self._take_input())
         self.ended = asyncio.Event()
         for work in (self._read, self._write):
             threading.Thread(target=work, daemon=True).start()
@@ -39,9 +47,9 @@ class StdioFront(Outlet):
         with suppress(RuntimeError):
             with suppress(OSError):
                 while self._read_ahead.acquire() and (chunk := os.read(sys.stdin.fileno(), _CHUNK)):
-                    self._loop.call_soon_threadsafe(self._received, chunk)
-            self._loop.call_soon_threadsafe(self._received, b"\n")
-            self._loop.call_soon_threadsafe(self.ended.set)
+                    self._loop.call_soon_threadsafe(self._input.put_nowait, chunk)
+            for last in (b"\n", b""):
+                self._loop.call_soon_threadsafe(self._input.put_nowait, last)
 
     def _write(self) -> None:
         with suppress(OSError), open(sys.stdout.fileno(), "wb", closefd=False) as output:
@@ -53,18 +61,32 @@ class StdioFront(Outlet):
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self.ended.set)
 
-    def _received(self, chunk: bytes) -> None:
-        self._read_ahead.release()
-        front = self._front
-        for line in self._lines.feed(chunk):
-            try:
-                if isinstance(line, framing.Overlong):
-                    limit = front.settings.config.limits.request_bytes
-                    raise errors.request_too_large(limit)
-                if type(line) is bytes and line.strip():
-                    self._duplex.receive(front.read(line))
-            except McpError as error:
-                self.send(front.refusal(error))
+    async def _take_input(self) -> None:
+        """Nothing more is read while a message waits for memory."""
+        try:
+            while chunk := await self._input.get():
+                self._read_ahead.release()
+                for line in self._lines.feed(chunk):
+                    await self._take(line)
+        finally:
+            self.ended.set()
+
+    async def _take(self, line: bytes) -> None:
+        front, message = self._front, None
+        limits, claim = front.settings.config.limits, front.budget.claim(LOCAL.name)
+        try:
+            if isinstance(line, framing.Overlong):
+                raise errors.request_too_large(limits.request_bytes)
+            if type(line) is bytes and line.strip():
+                message = reading.read(line, limits)
+                if not claim.request(len(line)):
+                    await claim.wait_for_request(len(line))
+                self._duplex.receive(message, claim)
+        except McpError as error:
+            id = message.id if isinstance(message, wire.Message) and message.method else None
+            self.send(front.refusal(error, id))
+        finally:
+            claim.release()
 
     @property
     def _behind(self) -> bool:
@@ -87,7 +109,7 @@ class StdioFront(Outlet):
     def hold(self) -> None:
         """The connection is open anyway."""
 
-    async def _put(self, message: bytes) -> None:
+    async def _put(self, message: bytes, claim: Claim) -> None:
         while self._behind:
             await asyncio.sleep(_POLL)
         self._enqueue(message)
@@ -98,6 +120,7 @@ class StdioFront(Outlet):
         await wait_while(lambda: self._duplex.busy and not self._front.streams.asked, grace)
         self._front.end_streams()
         await asyncio.sleep(_POLL)
+        await self._tasks.close()
         await self._duplex.close()
         await wait_while(lambda: self._written < self._queued, until - clock.now())
         self._output.put(b"")

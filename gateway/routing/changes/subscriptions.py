@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from gateway.config.settings import Settings
 from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, Endpoint
@@ -12,6 +14,9 @@ from gateway.routing.backend import Watch
 from gateway.routing.calls import results
 from gateway.routing.catalog.view import View, unknown
 from gateway.routing.changes.listener import Listener
+
+_WATCH_BYTES = 4000
+"""What a subscription takes beside its URI and its request's headers."""
 
 
 class Subscriptions:
@@ -48,7 +53,10 @@ class Subscriptions:
         limit = self._settings.config.limits.subscriptions
         if len(listener.watches) >= limit:
             raise errors.too_many_subscriptions(limit)
-        watch = Watch(own, call.derive(methods.SUBSCRIBE, {"uri": own}), deliver)
+        claim = call.claim.another()
+        claim.keep(_WATCH_BYTES + 4 * len(uri) + sum(map(len, call.headers.values())))
+        watching = replace(call.derive(methods.SUBSCRIBE, {"uri": own}), claim=claim)
+        watch = Watch(own, watching, deliver)
         listener.watches[uri] = backend, watch
         self.listeners.add(listener)
         try:
@@ -67,6 +75,7 @@ class Subscriptions:
     def remove(self, listener: Listener, uri: str) -> None:
         if held := listener.watches.pop(uri, None):
             held[0].unsubscribe(held[1])
+            held[1].call.claim.release()
         if not listener.watches:
             self.listeners.discard(listener)
 

@@ -1,42 +1,66 @@
-"""A request's body, within the limits of size and time."""
+"""A request's body, within the limits of size, time and memory."""
 
 import asyncio
+import io
+from itertools import chain
 
 from aiohttp.http import HttpProcessingError
 from aiohttp.web import BaseRequest, RequestPayloadError
 
 from gateway.config.model import Config
 from gateway.protocol import errors
+from gateway.protocol.claim import Claim
+from gateway.protocol.errors import McpError
+from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import MalformedError
 
+_HEAD_BYTES = 1 << 16
 
-async def read_body(request: BaseRequest, config: Config) -> bytes:
+
+def head_size(request: BaseRequest) -> int:
+    """The headers stay in memory for as long as their request does."""
+    size = len(b"".join(chain.from_iterable(request.raw_headers)))
+    if size > _HEAD_BYTES:
+        message = f"The request's headers are over the limit of {_HEAD_BYTES:,} bytes"
+        raise McpError(errors.INVALID_REQUEST, message, status=431, reason=Reason.OVER_LIMIT)
+    return size
+
+
+async def read_body(request: BaseRequest, config: Config, claim: Claim) -> bytes:
     content, limit = request.content, config.limits.request_bytes
     try:
-        data = content.read_nowait()
+        data = content.read_nowait() if content.is_eof() else b""
         if not content.at_eof():
-            data = await _read_rest(request, data, limit, config.timeouts.slow_client)
+            return await _read_rest(request, data, config, claim)
     except (RequestPayloadError, HttpProcessingError):
         raise MalformedError(errors.PARSE_ERROR, "The body's encoding is broken") from None
     if len(data) > limit:
         raise errors.request_too_large(limit)
+    if not claim.request(size := head_size(request) + len(data)):
+        await claim.wait_for_request(size)
     return data
 
 
-async def _read_rest(request: BaseRequest, start: bytes, limit: int, patience: float) -> bytes:
-    if (request.content_length or 0) > limit:
+async def _read_rest(request: BaseRequest, start: bytes, config: Config, claim: Claim) -> bytes:
+    limit, patience = config.limits.request_bytes, config.timeouts.slow_client
+    counted = max(request.content_length or 0, len(start))
+    if counted > limit:
         raise errors.request_too_large(limit)
+    await claim.wait_for_request(head_size(request) + counted)
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    chunks, size = [start], len(start)
+    body = io.BytesIO()
+    body.write(start)
     try:
         async with asyncio.timeout(patience):
-            while size <= limit and (chunk := await request.content.readany()):
-                chunks.append(chunk)
-                size += len(chunk)
+            while chunk := await request.content.readany():
+                if (size := body.tell() + len(chunk)) > limit:
+                    raise errors.request_too_large(limit)
+                if size > counted:
+                    await claim.wait_for_request(size - counted)
+                    counted = size
+                body.write(chunk)
     except TimeoutError:
         what = "The time to send the request, in seconds,"
         raise errors.over_limit(what, "timeouts.slow_client", patience, 408) from None
-    if size > limit:
-        raise errors.request_too_large(limit)
-    return b"".join(chunks)
+    return body.getvalue()

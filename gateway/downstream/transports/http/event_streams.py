@@ -1,9 +1,13 @@
 """What the responses that have become event streams have in common."""
 
+from gateway.capacity import shares
 from gateway.config.model import Limits
 from gateway.config.settings import Settings
-from gateway.protocol import errors
+from gateway.protocol.claim import Claim
 from gateway.tasks import Tasks
+
+_STREAM_BYTES = 11_000
+"""What an open stream takes beside its request."""
 
 
 class EventStreams:
@@ -11,18 +15,20 @@ class EventStreams:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.held = 0
+        self.held = shares.Shares()
         self.tasks = Tasks()
 
     @property
     def limits(self) -> Limits:
         return self._settings.config.limits
 
-    def admit(self) -> None:
+    def admit(self, claim: Claim) -> None:
+        """`release` is owed unless this raises."""
+        claim.keep(_STREAM_BYTES)
         limit = self.limits.open_streams
-        if self.held >= limit:
-            raise errors.over_limit("The number of open streams", "limits.open_streams", limit, 503)
-        self.held += 1
+        if not self.held.take(claim.caller, limit):
+            what = "The number of open streams"
+            raise shares.refusal(claim.caller, what, "limits.open_streams", limit, 503)
 
-    def release(self) -> None:
-        self.held -= 1
+    def release(self, claim: Claim) -> None:
+        self.held.give_back(claim.caller)

@@ -15,6 +15,7 @@ from gateway.downstream.outlet import Outlet
 from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.protocol import errors, framing
 from gateway.protocol.caller import Caller
+from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
 from gateway.protocol.errors import McpError
 from gateway.protocol.headers import EVENTS, JSON
 
@@ -23,8 +24,8 @@ T = TypeVar("T")
 
 _JSON: dict[str, str] = {hdrs.CONTENT_TYPE: JSON}
 _EVENTS = {"Content-Type": EVENTS, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-_SMALL = 1 << 16
-"""aiohttp keeps a connection's last `Response`, body and all, so larger bodies stay out of one."""
+_SLICE = 1 << 20
+"""aiohttp copies what it writes to a stream, so a large event goes in parts."""
 
 
 @lru_cache(maxsize=64)
@@ -52,15 +53,20 @@ class Exchange(Outlet):
     _response: StreamResponse | None = None
     _queue: list[bytes] | None = None
     _backlog = 0
+    _kept = 0
+    """What the queue holds of the budget of memory."""
     _writing = False
     """Seen from elsewhere, this is true only while the client is slow to read."""
     _flusher: asyncio.Task[None] | None = None
     _expiry: asyncio.TimerHandle | None = None
     _work: asyncio.Task[Any] | None = None
 
-    def __init__(self, request: BaseRequest, caller: Caller, streams: EventStreams) -> None:
+    def __init__(
+        self, request: BaseRequest, caller: Caller, streams: EventStreams, claim: Claim
+    ) -> None:
         self.request = request
         self.caller = caller
+        self.claim = claim
         self._streams = streams
 
     @property
@@ -72,7 +78,7 @@ class Exchange(Outlet):
             return
         if not self._takes_events:
             raise McpError(errors.INVALID_REQUEST, f"This needs Accept: {EVENTS}", status=406)
-        self._streams.admit()
+        self._streams.admit(self.claim)
         self.held = True
         if self.caller.expires is not None:
             left = self.caller.expires - clock.wall()
@@ -92,9 +98,7 @@ class Exchange(Outlet):
     def write(self, chunk: bytes, counted: bool = True) -> bool:
         if self._closed or (self._queue is None and not self._takes_events):
             return False
-        limit = self._streams.limits.stream_backlog_bytes
-        if self._writing and self._backlog > limit:
-            log.warning("A client is over %d bytes behind (limits.stream_backlog_bytes)", limit)
+        if (self._writing or len(chunk) > SMALL) and not self._has_room(len(chunk) * counted):
             self._cut()
             return False
         if self._queue is None:
@@ -105,11 +109,32 @@ class Exchange(Outlet):
             self._flusher = self._streams.tasks.spawn(self._flush())
         return True
 
-    async def put(self, message: bytes) -> None:
-        """Send an answer, which may be of any size, once the client has read what came before."""
+    def _has_room(self, size: int) -> bool:
+        """For an event that may have to wait for the client."""
+        limit = self._streams.limits.stream_backlog_bytes
+        if self._writing and self._backlog > limit:
+            log.warning("A client is over %d bytes behind (limits.stream_backlog_bytes)", limit)
+            return False
+        try:
+            if size:
+                self.claim.keep(size)
+        except McpError as error:
+            log.warning("A client's stream was cut. %s", error.message)
+            return False
+        self._kept += size
+        return True
+
+    async def put(self, message: bytes, claim: Claim = UNCOUNTED) -> None:
+        """Send an answer, which may be of any size, once the client has read what came before.
+
+        `claim` counts the answer, and lasts until it has been sent.
+        """
         while self._flusher:
             await asyncio.wait([self._flusher])
-        self.write(framing.event(message), counted=False)
+        if self.write(framing.event(message), counted=False) and len(message) > SMALL:
+            assert self._flusher is not None
+            claim.retain()
+            self._flusher.add_done_callback(lambda _: claim.release())
 
     async def _flush(self) -> None:
         try:
@@ -118,9 +143,12 @@ class Exchange(Outlet):
                 await self._response.prepare(self.request)
             while self._queue:
                 data, self._queue, self._backlog = b"".join(self._queue), [], 0
-                self._writing = True
-                await self._response.write(data)
+                self._writing, kept, self._kept = True, self._kept, 0
+                for start in range(0, len(data), _SLICE):
+                    await self._response.write(data[start : start + _SLICE])
                 self._writing = False
+                if kept:
+                    self.claim.give_back(kept)
             if self._expired and (transport := self.request.transport):
                 await self._response.write_eof()
                 transport.close()
@@ -165,7 +193,8 @@ class Exchange(Outlet):
             headers, body = _EVENTS, framing.event(body)
         if self.headers:
             headers = headers | self.headers
-        if body and len(body) > _SMALL:
+        # aiohttp keeps a connection's last `Response`, body and all, until its next request.
+        if body and len(body) > SMALL:
             return await self._send_large(
                 StreamResponse(status=status, headers=headers), body, close
             )
@@ -205,4 +234,5 @@ class Exchange(Outlet):
         if self._expiry:
             self._expiry.cancel()
         if self.held:
-            self._streams.release()
+            self._streams.release(self.claim)
+        self.claim.release()

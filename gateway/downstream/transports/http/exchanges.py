@@ -18,7 +18,7 @@ class Exchanges:
 
     @property
     def streams(self) -> int:
-        return self.events.held
+        return self.events.held.used
 
     @property
     def busy(self) -> bool:

@@ -10,10 +10,11 @@ from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
 from gateway.config.errors import ConfigError
+from gateway.downstream import reading
 from gateway.downstream.adapters.base import as_mcp_error
 from gateway.downstream.front import Front
 from gateway.downstream.transports.http.admission import Admission
-from gateway.downstream.transports.http.body import read_body
+from gateway.downstream.transports.http.body import head_size, read_body
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.downstream.transports.http.exchanges import Exchanges
 from gateway.downstream.transports.http.guard import Guard, preflight
@@ -22,6 +23,7 @@ from gateway.downstream.transports.sse import Sse, is_message
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import MERGED, Endpoint
 from gateway.protocol.caller import Caller
+from gateway.protocol.claim import SMALL
 from gateway.protocol.errors import McpError
 from gateway.protocol.headers import JSON
 from gateway.protocol.wire import Message
@@ -105,7 +107,8 @@ class HttpFront:
         except (DeniedError, McpError) as error:
             return self._refuse(error, cors)
 
-        exchange = Exchange(request, caller, self.exchanges.events)
+        claim = self._front.budget.claim(caller.name)
+        exchange = Exchange(request, caller, self.exchanges.events, claim)
         if cors:
             exchange.headers = cors
         if endpoint.profile:
@@ -144,14 +147,19 @@ class HttpFront:
         try:
             if request.method != "POST":
                 admission.spend(exchange, 1)
+                await exchange.claim.wait_for_request(head_size(request))
                 if sse and request.method == "GET":
                     return await self.sse.get(exchange, endpoint)
                 return await self._streamable.other(exchange, endpoint)
             if sse and "sessionId" not in request.query:
                 text = "This is the HTTP+SSE endpoint: open it with GET, or POST to /mcp"
                 raise McpError(errors.INVALID_REQUEST, text, status=405)
-            body = await read_body(request, self._settings.config)
-            message = self._front.read(body)
+            config = self._settings.config
+            body = await read_body(request, config, exchange.claim)
+            if len(body) > SMALL:
+                message = await reading.read_in_steps(body, config.limits)
+            else:
+                message = reading.read(body, config.limits)
             if isinstance(message, list):
                 admission.spend(exchange, len(message))
             elif (

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 _LAST_REQUESTS = 1
 _HEADER_BYTES = 32 * 1024
 """Room for a session id that holds its capabilities, and for tokens with many groups."""
+_READ_AHEAD = 1 << 16
+"""A request that waits for memory keeps about this much of its body, and one read more."""
 _IDLE_CONNECTION = 620
 """Longer than load balancers keep a connection, so that it is never closed under a request."""
 
@@ -66,6 +68,7 @@ class Server:
             access_log=None,
             logger=_aiohttp_log,
             max_field_size=_HEADER_BYTES,
+            read_bufsize=_READ_AHEAD,
             keepalive_timeout=_IDLE_CONNECTION,
             lingering_time=2,
         )

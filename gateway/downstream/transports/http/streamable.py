@@ -28,7 +28,15 @@ class Streamable:
         if isinstance(message, list):
             return await self._batch(exchange, endpoint, message)
         id, method = message.id, message.method or ""
-        call = Call(method, message.params or {}, exchange.caller, sent, endpoint, exchange.notify)
+        call = Call(
+            method,
+            message.params or {},
+            exchange.caller,
+            sent,
+            endpoint,
+            exchange.notify,
+            exchange.claim,
+        )
         request = exchange.answering = bool(method) and id is not UNSET
         version = sent.get(headers.VERSION)
         if method == methods.INITIALIZE:
@@ -57,7 +65,7 @@ class Streamable:
         self, exchange: Exchange, endpoint: Endpoint, members: list[Raw]
     ) -> tuple[int, bytes | None]:
         sent = exchange.request.headers
-        origin = Call("", {}, exchange.caller, sent, endpoint)
+        origin = Call("", {}, exchange.caller, sent, endpoint, claim=exchange.claim)
         session = await self._session(exchange) if headers.SESSION in sent else None
         exchange.answering = any(b'"method"' in bytes(member) for member in members)
         answers = await exchange.outlast(self._front.batch(session, members, origin, exchange))
@@ -107,7 +115,7 @@ class Streamable:
             message = "Send requests with POST. GET and DELETE need an Mcp-Session-Id"
             raise McpError(errors.INVALID_REQUEST, message, status=405)
         session = await self._session(exchange)
-        call = Call("", {}, exchange.caller, request.headers, endpoint)
+        call = Call("", {}, exchange.caller, request.headers, endpoint, claim=exchange.claim)
         if request.method == "DELETE":
             await self._front.sessions.change(session, ended=True)
         else:
