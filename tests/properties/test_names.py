@@ -4,6 +4,7 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import AnyUrl
 
 from gateway.config.sections.prefixes import prefix_from
 from gateway.routing.naming import names
@@ -20,7 +21,7 @@ uris = st.text() | made_of(
 @given(prefixes, uris)
 def test_a_uri_comes_back_with_its_prefix(prefix, uri):
     exposed = names.qualify(prefix, uri)
-    if re.match("https?:", uri, re.IGNORECASE | re.ASCII):
+    if re.match("(https?|data):", uri, re.IGNORECASE | re.ASCII):
         assert (exposed, names.unqualify(exposed)) == (uri, None)
     else:
         assert names.unqualify(exposed) == (prefix, uri)
@@ -44,9 +45,21 @@ def test_any_name_is_cut_from_any_keys_prefix_at_the_first_separator(key, name):
 @QUICK
 @given(st.text(max_size=40), st.text(min_size=1), st.integers(16, 40))
 def test_shortened_names_fit_and_stay_apart(name, more, limit):
-    short, other = names.shorten(name, limit), names.shorten(name + more, limit)
+    short, other = (names.tool_name("a__", own, limit) for own in (name, name + more))
     assert short != other and max(len(short), len(other)) <= limit
-    assert (short == name) == (len(name) <= limit)
+    assert re.fullmatch(r"[\w-]+", short, re.ASCII)
+    acceptable = re.fullmatch(r"[\w-]*", name, re.ASCII) and len(f"a__{name}") <= limit
+    assert (short == f"a__{name}") == bool(acceptable)
+
+
+@QUICK
+@given(prefixes, uris | made_of("file://", "ftp:", "/", "1.2", ":x", " ", "é", "%", max_size=5))
+def test_a_resources_uri_keeps_its_prefix_through_a_url_parser(prefix, uri):
+    exposed = names.qualify_resource(prefix, uri)
+    parsed = str(AnyUrl(exposed))
+    if exposed != uri:
+        assert names.unqualify(exposed) == (prefix, uri)
+        assert names.unqualify(parsed)[0] == prefix
 
 
 @QUICK

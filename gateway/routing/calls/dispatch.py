@@ -1,5 +1,6 @@
 """A get, call, read or completion on its way to the backend that owns the name."""
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
@@ -22,6 +23,7 @@ from gateway.routing.naming.listing import Listing
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.trail import Trail
 
+_NO_ARGUMENTS = Raw(b"{}")
 _REFERENCES = {"ref/prompt": (PROMPTS, "name"), "ref/resource": (methods.TEMPLATES, "uri")}
 
 
@@ -71,7 +73,7 @@ class Dispatcher:
         if isinstance(reply, InputRequired):
             reply.upstream = mount.name
             return reply
-        results.present(view, mount, kind, reply, call)
+        results.present(view, mount, kind, reply, call, own)
         if definition and definition.wraps_output:
             older.mark_wrapped(reply)
         if "cacheScope" in reply and self._settings.config.auth.enabled:
@@ -186,8 +188,11 @@ def _addressed(
     overrides = mount.names.overrides
     original = overrides.original(kind, own) if overrides.renames else own
     params = _with_last(call.params, kind.name_field, original)
-    if "arguments" in params and params["arguments"] == wire.NULL:
-        del params["arguments"]
+    # The gateway declares no tasks, so it could not hand on the task that this would start.
+    params.pop("task", None)
+    if not kind.by_uri and params.get("arguments", wire.NULL) == wire.NULL:
+        # The TypeScript SDK 1.25 wants the object even where every argument is optional.
+        params["arguments"] = _NO_ARGUMENTS
     mirrors = definition and definition.mirrors
     if definition and definition.fixed:
         params, mirrors = definition.fixed.added_to(params), definition.fixed.mirrors

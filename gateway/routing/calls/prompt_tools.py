@@ -78,6 +78,8 @@ async def _get(call: Call, trail: Trail, handle: Handle) -> Reply:
 
 def _as_content(result: Result) -> Result:
     messages = [wire.fields(raw) or {} for raw in wire.items(result["messages"]) or ()]
+    if not messages:
+        return {"content": [own_tools.text("The prompt has no messages.")], "isError": True}
     roles = [wire.text(message.get("role")) or "user" for message in messages]
     blocks = []
     for role, message in zip(roles, messages, strict=True):

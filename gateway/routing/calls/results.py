@@ -1,5 +1,7 @@
 """What an upstream's result or error needs before a client gets it."""
 
+from collections.abc import Callable
+
 from msgspec import Raw
 
 from gateway.protocol import content, errors, methods, wire
@@ -9,6 +11,7 @@ from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
+from gateway.routing.naming import apps
 from gateway.telemetry.metrics import Counter
 from gateway.telemetry.redact import redact
 
@@ -31,24 +34,34 @@ def checked(mount: Mount, kind: Kind, reply: Reply, empty_prompts: Counter) -> R
     return reply
 
 
-def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call) -> None:
+def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call, own: str) -> None:
     """Qualify the URIs and leave out null fields. Most results have neither, and stay bytes."""
+
+    def expose(uri: str) -> str:
+        # Clients look for the content of a read under the URI by which they asked.
+        asked = wire.text(call.params.get("uri")) if kind.by_uri and uri == own else None
+        return asked or view.link(mount, uri, call)
+
     members, blocks = content.unpacked(kind, result)
+    if len(blocks) < len(members):
+        raise mount.unusable(f"sent a result with a malformed member in its {kind.content_key}")
     for block in blocks:
         if not _MAY_NEED_WORK.isdisjoint(block) or wire.NULL in block.values():
-            _present(view, mount, block, call)
+            _present(block, expose)
             result[kind.content_key] = members
+    if "_meta" in result and (meta := apps.with_pages_exposed(result["_meta"], expose)):
+        result["_meta"] = meta
 
 
-def _present(view: View, mount: Mount, block: Fields, call: Call) -> None:
+def _present(block: Fields, expose: Callable[[str], str]) -> None:
     if wire.NULL in block.values():
         for key in block.keys() - wire.without_nulls(block).keys():
             del block[key]
     if (uri := wire.text(block.get("uri"))) is not None:
-        block["uri"] = view.link(mount, uri, call)
+        block["uri"] = expose(uri)
     for key in ("resource", "annotations"):
         if key in block and (inner := wire.fields(block[key])) is not None:
-            _present(view, mount, inner, call)
+            _present(inner, expose)
             block[key] = inner
 
 

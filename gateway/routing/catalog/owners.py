@@ -7,6 +7,7 @@ from gateway.protocol.caller import Rules
 from gateway.protocol.methods import Kind
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
+from gateway.routing.naming import names
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
 
@@ -24,6 +25,9 @@ def _owners(
             if rules is not None and not mount.names.passes(rules, kind, own):
                 continue
             name = view.expose(mount, kind, own)
+            # Without a prefix such a URI has no other form, and could cost a client the list.
+            if kind is methods.RESOURCES and name == own and not (view.own or names.as_url(name)):
+                continue
             if name in owners:
                 # As in routing, a prefix beats the order of the config.
                 if name == own or owners[name][1] != name:

@@ -14,7 +14,7 @@ from gateway.protocol.methods import Kind
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.mount import Mount
-from gateway.routing.naming import names
+from gateway.routing.naming import apps, names
 from gateway.routing.naming.listing import Listing
 
 Route = tuple[Mount, str]
@@ -113,6 +113,8 @@ class View:
             if others and not await self._listers([cut[0]], kind, cut[1], call):
                 return others[0], name
             return cut
+        if kind is methods.TOOLS and (app := await self._app(plain, name, call)):
+            return app, name
         candidates = plain
         if kind.by_uri:
             candidates = [m for m in self.mounts if m.names.permits(call.caller, kind, name)]
@@ -123,6 +125,16 @@ class View:
             owner = await self._owner(candidates, kind, name, call, anew=True)
         owner = owner or self._only_choice(plain, kind, call)
         return None if owner is None else (owner, name)
+
+    async def _app(self, plain: list[Mount], name: str, call: Call) -> Mount | None:
+        """An MCP App knows no prefix, and calls its server's tools by their own names."""
+        kind = methods.TOOLS
+        if not self._prefixed or await self._listers(plain, kind, name, call):
+            return None
+        mounts = [m for m in self._prefixed.values() if m.names.permits(call.caller, kind, name)]
+        listings = await self._listings(mounts, kind, call, anew=False)
+        owners = [mount for mount, listing in listings if apps.may_call(listing, name)]
+        return owners[0] if len(owners) == 1 else None
 
     def _only_choice(self, plain: list[Mount], kind: Kind, call: Call) -> Mount | None:
         """An unlisted name is forwarded, but never to a guess among several."""
@@ -173,7 +185,7 @@ class View:
         """The form in which a client gets a URI from a result, and can read it back."""
         if self.own:
             return uri
-        exposed = names.qualify(mount.names.prefix, uri)
+        exposed = mount.names.expose(methods.RESOURCES, uri)
         if exposed == uri:
             self._links[_link_key(call, uri)] = mount.name
         return exposed

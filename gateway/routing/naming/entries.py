@@ -1,14 +1,18 @@
 """One entry of a list: made valid for strict clients, with what a call needs to know of it."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Raw
+from msgspec import UNSET, Raw, UnsetType
 
 from gateway.protocol import bounds, headers, methods, older, wire
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
+from gateway.routing.naming import schemas
 from gateway.routing.naming.fixed_arguments import FixedArguments
 
 
@@ -45,7 +49,11 @@ class _Annotations(msgspec.Struct, rename="camel"):
     open_world_hint: bool = False
     audience: list[Literal["user", "assistant"]] = []
     priority: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
-    last_modified: str = ""
+    last_modified: str | UnsetType = UNSET
+
+
+class _Execution(msgspec.Struct, rename="camel"):
+    task_support: Literal["forbidden", "optional", "required"] = "forbidden"
 
 
 class _Schema(msgspec.Struct):
@@ -59,13 +67,14 @@ _SHAPES: dict[str, Any] = {
     "arguments": list[_Argument],
     "icons": list[_Icon],
     "annotations": _Annotations,
+    "execution": _Execution,
     "size": int,
     "_meta": dict[str, Raw],
 }
 _CHECKS = {field: msgspec.json.Decoder(shape).decode for field, shape in _SHAPES.items()}
 _ESSENTIAL = ("inputSchema", "arguments")
 """Without these an entry would be used wrongly. Any other field that is malformed is left out."""
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.ASCII)
 
 
 def _pruned(field: str, raw: Raw) -> Raw:
@@ -80,13 +89,42 @@ def _pruned(field: str, raw: Raw) -> Raw:
     return Raw(wire.encode(kept))
 
 
+def _mended(field: str, raw: Raw) -> Raw:
+    """What the Python SDK accepts and the TypeScript SDK does not, in a form that both do."""
+    if field == "inputSchema" and (wire.fields(raw) is not None or wire.items(raw) == []):
+        return Raw(wire.encode(schemas.for_input(wire.fields(raw) or {})))
+    if field != "arguments":
+        return raw
+    read = msgspec.json.decode(raw, type=list[_Argument], strict=False)
+    pairs = zip(wire.objects(raw), read, strict=True)
+    return Raw(wire.encode([{**given, "required": each.required} for given, each in pairs]))
+
+
+def _checked(field: str, entry: Fields) -> Any:
+    """A field's value. The entry gets the least repair that makes it valid."""
+    repairs: tuple[Callable[[str, Raw], Raw], ...] = (_pruned, _mended)
+    for repair in repairs:
+        try:
+            return _CHECKS[field](entry[field])
+        except msgspec.ValidationError:
+            entry[field] = repair(field, entry[field])
+    return _CHECKS[field](entry[field])
+
+
+def _is_moment(text: str) -> bool:
+    """The TypeScript SDK takes no other `lastModified`, and Python leaves out the time zone."""
+    with suppress(ValueError):
+        return bool(_MOMENT.fullmatch(text) and datetime.fromisoformat(text))
+    return False
+
+
 def read(kind: Kind, raw: Raw, max_depth: int) -> tuple[str, Definition]:
     """The own name and the definition. Raises ValueError, saying why, if it cannot be served."""
     data, entry = bytes(raw), wire.fields(raw) or {}
     if b"null" in data:
         entry = wire.without_nulls(entry)
     name = wire.text(entry.get(kind.name_field))
-    if not name or (kind is methods.RESOURCES and not _SCHEME.match(name)):
+    if not name:
         raise ValueError(f"an entry has no usable {kind.name_field}")
     try:
         if bounds.deeper_than(data, max_depth):
@@ -100,15 +138,15 @@ def define(kind: Kind, name: str, entry: Fields) -> Definition:
     checked = {}
     for field in entry.keys() & _CHECKS.keys():
         try:
-            try:
-                checked[field] = _CHECKS[field](entry[field])
-            except msgspec.ValidationError:
-                entry[field] = _pruned(field, entry[field])
-                checked[field] = _CHECKS[field](entry[field])
+            checked[field] = _checked(field, entry)
         except msgspec.ValidationError as error:
             if field in _ESSENTIAL:
                 raise ValueError(f"its {field} is malformed: {error}") from None
             del entry[field]
+    modified = checked["annotations"].last_modified if "annotations" in checked else UNSET
+    if modified is not UNSET and not _is_moment(modified):
+        annotations = {**(wire.fields(entry["annotations"]) or {}), "lastModified": None}
+        entry["annotations"] = wire.without_nulls(annotations)
     head = {kind.name_field: name}
     name_ends = len(wire.encode(head)) - 1
     entry = {**head, "name": name, **entry, **head}
@@ -119,6 +157,9 @@ def define(kind: Kind, name: str, entry: Fields) -> Definition:
     mirrors = headers.mirrors(schema) if schema else ()
     if not older.is_object_schema(schema):
         entry["inputSchema"] = {**(wire.fields(schema) or {}), "type": "object"}
+    if "outputSchema" in entry:
+        entry["outputSchema"] = schemas.for_output(entry["outputSchema"])
+        entry = wire.without_nulls(entry)
     wraps = "outputSchema" in entry and not older.is_object_schema(entry["outputSchema"])
     read_only = "annotations" in checked and checked["annotations"].read_only_hint
     return Definition(wire.encode(entry), name_ends, (), mirrors, wraps, read_only)

@@ -1,5 +1,7 @@
 """Which entries of one backend clients may use, and how those look to them."""
 
+from functools import partial
+
 from msgspec import Raw
 
 from gateway.auth.inbound.rules import Filter
@@ -8,7 +10,7 @@ from gateway.config.sections.tool_rules import passes
 from gateway.protocol import methods, wire
 from gateway.protocol.caller import Caller, Rules
 from gateway.protocol.methods import Kind
-from gateway.routing.naming import names
+from gateway.routing.naming import apps, names
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.lock import Lock
 from gateway.routing.naming.overrides import Overrides
@@ -25,7 +27,7 @@ class Exposure:
         self.overrides = Overrides(server.overrides)
         self.listed_only = lock is not None or self.overrides.fixes
         """Whether a name must be listed to be sent. Another spelling might get past a guard."""
-        self._head = self.prefix + config.separator
+        self._head = self.prefix and self.prefix + config.separator
         self._max_tool_name = config.max_tool_name
         self._filter = Filter(server.include, server.exclude)
         self._tools = None if server.include_tools is None else frozenset(server.include_tools)
@@ -68,17 +70,15 @@ class Exposure:
         return caller.rules is None or caller.rules.reaches(self.label)
 
     def expose(self, kind: Kind, own: str) -> str:
-        if not self.prefix:
-            return own
-        if kind.by_uri:
-            return names.qualify(self.prefix, own)
-        name = self._head + own
-        return names.shorten(name, self._max_tool_name) if kind is methods.TOOLS else name
+        if kind is methods.TOOLS:
+            return names.tool_name(self._head, own, self._max_tool_name)
+        if kind is methods.RESOURCES:
+            return names.qualify_resource(self.prefix, own)
+        return names.qualify(self.prefix, own) if kind.by_uri else self._head + own
 
     def may_have_shortened(self, name: str) -> bool:
-        kept = self._max_tool_name - names.DIGEST_LENGTH
-        whole = len(name) == self._max_tool_name and name[kept] == "_"
-        return bool(whole and self.prefix and name.startswith(self._head[:kept]))
+        kept = self._head[: self._max_tool_name - names.DIGEST_LENGTH]
+        return names.ends_in_digest(name) and name.startswith(kept)
 
     def renamed(self, kind: Kind, definition: Definition, name: str) -> bytes:
         """An entry's JSON under its exposed name."""
@@ -87,13 +87,5 @@ class Exposure:
         return self._with_app_links(body) if kind is methods.TOOLS else body
 
     def _with_app_links(self, tool: bytes) -> bytes:
-        """The MCP Apps extension names a tool's page by a URI in `_meta`."""
-        entry = wire.fields(Raw(tool)) if b"resourceUri" in tool else None
-        meta = wire.fields(entry.get("_meta")) if entry else None
-        if entry is None or meta is None:
-            return tool
-        ui = wire.fields(meta.get("ui"))
-        for holder, key in ((meta, "ui/resourceUri"), (ui or {}, "resourceUri")):
-            if (uri := wire.text(holder.get(key))) is not None:
-                holder[key] = self.expose(methods.RESOURCES, uri)
-        return wire.encode({**entry, "_meta": {**meta, "ui": ui} if ui else meta})
+        meta = apps.with_pages_exposed(apps.meta_of(tool), partial(self.expose, methods.RESOURCES))
+        return wire.encode({**(wire.fields(Raw(tool)) or {}), "_meta": meta}) if meta else tool

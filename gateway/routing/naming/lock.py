@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec import Raw
+
 from gateway.config.errors import ConfigError
-from gateway.routing.naming import canonical
+from gateway.protocol import methods, wire
+from gateway.routing.naming import canonical, entries
 from gateway.state.files import write_whole
 
 FORMAT_VERSION = 1
@@ -106,7 +109,7 @@ class Lock:
 
     def _difference(self, entry: Entry, form: Form) -> str | None:
         accepted = self.accepted.get(entry, frozenset())
-        if form in accepted:
+        if form in accepted or any(form == _as_served(entry, known) for known in accepted):
             return None
         offered = _lines(json.loads(form.unordered))
         candidates = [_lines(json.loads(known.unordered)) for known in sorted(accepted)] or [[]]
@@ -115,6 +118,17 @@ class Lock:
             for locked in candidates
         )
         return min(diffs, key=len)
+
+
+def _as_served(entry: Entry, accepted: Form) -> Form:
+    """With the repairs that offered definitions get, of which a newer gateway may have more."""
+    _, kind, name = entry
+    listed = methods.TOOLS if kind == methods.TOOLS.key else methods.PROMPTS
+    try:
+        served = entries.define(listed, name, wire.fields(Raw(accepted.text.encode())) or {})
+    except ValueError:
+        return accepted
+    return Form.of(wire.value(Raw(served.body)))
 
 
 def _lines(value: Any) -> list[str]:

@@ -3,27 +3,45 @@
 import hashlib
 import re
 from functools import lru_cache
+from urllib.parse import quote, unquote
+
+from pydantic import AnyUrl
 
 DIGEST_LENGTH = 9
 """The end of a shortened name: `_` and eight hex digits."""
 
-_NOT_WEB = r"(?!(?i:https?):)"
-"""A client may fetch such a URI itself, so it is never rewritten."""
+_DIGEST = re.compile(r"_[0-9a-f]{8}")
+_REFUSED_BY_MODELS = re.compile(r"[^A-Za-z0-9_-]")
+
+_NOT_WEB = r"(?!(?i:https?|data):)"
+"""A client may open such a URI itself, so it gets no prefix."""
+_SCHEME = re.compile(f"{_NOT_WEB}[A-Za-z][A-Za-z0-9+.-]*(?=:)")
 _HEAD = r"(?:[A-Za-z][A-Za-z0-9+.-]*:(?://)?)?"
 _AWKWARD = r"\[|/[A-Za-z][:|]"
 """URL parsers drop a host before a drive letter, and take no text before an IPv6 address."""
 _PARTS = re.compile(f"{_NOT_WEB}({_HEAD})({_AWKWARD})?")
 _QUALIFIED = re.compile(
-    rf"{_NOT_WEB}({_HEAD}?)([A-Za-z0-9-]+(?:_[A-Za-z0-9-]+)*)(?:__|\.q__/~)(.*)", re.DOTALL
+    rf"{_NOT_WEB}({_HEAD}?)([A-Za-z0-9-]+(?:_[A-Za-z0-9-]+)*)(__|\.[qe]__/~)(.*)", re.DOTALL
 )
+_ESCAPED = ".e__/~"
 _EXPRESSION = re.compile(r"\{([^{}]*)\}")
 
 
-def shorten(name: str, limit: int) -> str:
-    if len(name) <= limit:
+def tool_name(head: str, own: str, limit: int) -> str:
+    """`head + own` if model APIs accept that, or else a name that they do, which ends in a digest.
+
+    Without a `head`, length alone changes no name. With one that they refuse, only length does.
+    """
+    name = head + own
+    accepted = name if _REFUSED_BY_MODELS.search(head) else _REFUSED_BY_MODELS.sub("_", name)
+    if name == accepted and (len(name) <= limit or not head):
         return name
     digest = hashlib.sha256(name.encode()).hexdigest()[: DIGEST_LENGTH - 1]
-    return f"{name[: limit - DIGEST_LENGTH]}_{digest}"
+    return f"{accepted[: limit - DIGEST_LENGTH]}_{digest}"
+
+
+def ends_in_digest(name: str) -> bool:
+    return _DIGEST.fullmatch(name[-DIGEST_LENGTH:]) is not None
 
 
 def qualify(prefix: str, uri: str) -> str:
@@ -35,10 +53,35 @@ def qualify(prefix: str, uri: str) -> str:
     return f"{head}{prefix}{'.q__/~' if awkward else '__'}{uri[len(head) :]}"
 
 
+def as_url(uri: str) -> str | None:
+    """The URI as the Python SDK 1.x sends it back. If None, that SDK refuses the whole message."""
+    try:
+        return str(AnyUrl(uri))
+    except ValueError:
+        return None
+
+
+def qualify_resource(prefix: str, uri: str) -> str:
+    """As `qualify`, but escaped if a URL parser would refuse that or lose its prefix."""
+    qualified = qualify(prefix, uri)
+    if not prefix:
+        return qualified
+    parsed = as_url(qualified)
+    if parsed == qualified or (parsed and qualified == uri):
+        return qualified
+    if parsed and (unqualify(parsed) or ("",))[0].lower() == prefix.lower():
+        return qualified
+    scheme = _SCHEME.match(uri)
+    return f"{scheme[0] if scheme else 'resource'}://{prefix}{_ESCAPED}{quote(uri, safe='')}"
+
+
 def unqualify(uri: str) -> tuple[str, str] | None:
     """The prefix and the own URI, if this has the qualified form."""
     found = _QUALIFIED.fullmatch(uri)
-    return (found[2], found[1] + found[3]) if found else None
+    if found is None:
+        return None
+    head, prefix, mark, rest = found.groups()
+    return prefix, unquote(rest) if mark == _ESCAPED else head + rest
 
 
 @lru_cache(maxsize=4096)
