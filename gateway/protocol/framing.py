@@ -8,17 +8,17 @@ _BEFORE_DATA = len(_BYTE_ORDER_MARK + b"data: ")
 _FRAGMENT = 200
 
 
-def _flat(message: bytes) -> bytes:
+def flat(message: bytes) -> bytes:
     # Raw JSON may hold line breaks, with which its sender could start a message of its own.
     return message.replace(b"\n", b" ").replace(b"\r", b" ")
 
 
 def line(message: bytes) -> bytes:
-    return _flat(message) + b"\n"
+    return flat(message) + b"\n"
 
 
 def event(data: bytes, name: bytes = b"message") -> bytes:
-    return b"".join((b"event: ", name, b"\ndata: ", _flat(data), b"\n\n"))
+    return b"".join((b"event: ", name, b"\ndata: ", flat(data), b"\n\n"))
 
 
 class Overlong(bytes):
@@ -55,6 +55,18 @@ class Lines:
             self._add(memoryview(chunk)[start:], found)
         return found
 
+    @property
+    def pending(self) -> int:
+        """How much is held of a line that has not ended."""
+        return self._pending.tell() if self._pending else 0
+
+    def skip(self) -> Overlong:
+        """Treat the line that has not ended as over the limit. Gives its start."""
+        start = self._pending.getvalue()[:_FRAGMENT] if self._pending else b""
+        self._skipping = True
+        self._add(memoryview(b""), [])
+        return Overlong(start)
+
     def _add(self, piece: memoryview, found: list[bytes]) -> io.BytesIO:
         pending = self._pending = self._pending or io.BytesIO()
         pending.write(piece)
@@ -75,7 +87,7 @@ class Events:
     """Reads server-sent events, as the HTML standard's section 9.2.6 describes."""
 
     __slots__ = (
-        *("_after_cr", "_data", "_first", "_id", "_lines", "_name"),
+        *("_after_cr", "_data", "_first", "_id", "_lines", "_name", "_skipped"),
         *("last_id", "limit", "retry"),
     )
 
@@ -94,7 +106,18 @@ class Events:
         self._name = b""
         self._id = self.last_id
         self._first = True
-        self._after_cr = False
+        self._after_cr = self._skipped = False
+
+    @property
+    def pending(self) -> int:
+        """How much is held of an event that has not ended."""
+        return self._lines.pending + len(self._data or b"")
+
+    def skip(self) -> Overlong:
+        """Drop the data that is pending. Gives its start; its end comes as an event's data."""
+        earlier, self._data, self._skipped = self._data, None, True
+        start = self._lines.skip().removeprefix(b"data:")
+        return Overlong(earlier[:_FRAGMENT] if earlier else start)
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
         """The name and data of each event that this chunk completes, but for empty ones."""
@@ -104,18 +127,19 @@ class Events:
                 chunk = chunk.removeprefix(b"\n")
         if 13 in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        events = []
+        events: list[tuple[bytes, bytes]] = []
         self._lines.limit = self.limit + _BEFORE_DATA
         for text in self._lines.feed(chunk):
             if type(text) is not bytes:
-                raise EventTooLargeError
+                if not self._skipped:
+                    raise EventTooLargeError
+                self._skipped = False
+                events.append((b"message", text))
+                continue
             if self._first:
                 self._first, text = False, text.removeprefix(_BYTE_ORDER_MARK)
             if not text:
-                self.last_id = self._id
-                if self._data and not self._data.isspace():
-                    events.append((self._name or b"message", bytes(self._data)))
-                self._data, self._name = None, b""
+                self._end_event(events)
                 continue
             if self._data is None and text.startswith(b"data: "):
                 self._data = text[6:]
@@ -125,6 +149,12 @@ class Events:
             if self._data and len(self._data) > self.limit:
                 raise EventTooLargeError
         return events
+
+    def _end_event(self, events: list[tuple[bytes, bytes]]) -> None:
+        self.last_id = self._id
+        if self._data and not self._data.isspace():
+            events.append((self._name or b"message", bytes(self._data)))
+        self._data, self._name = None, b""
 
     def _set(self, field: bytes, content: bytes) -> None:
         if field == b"data":

@@ -1,10 +1,15 @@
-"""An upstream's calls in flight: their cap, their queue and their deadlines."""
+"""An upstream's calls in flight: their cap, their queue and their deadlines.
+
+Callers share the cap and the queue. Each caller's calls keep their order, and a free place goes to
+the waiting caller who has the fewest in flight.
+"""
 
 import asyncio
 from typing import Any
 
 from gateway import clock
-from gateway.protocol import errors
+from gateway.capacity import shares
+from gateway.capacity.shares import Shares
 from gateway.protocol.call import Call
 from gateway.protocol.faults import Cause, Fault
 from gateway.upstream.settings import UpstreamSettings
@@ -39,26 +44,31 @@ class Limiter:
         self._loop = asyncio.get_running_loop()
         self.flights: set[Flight] = set()
         """Those in flight and those queued."""
-        self._queue: dict[Flight, asyncio.Future[None]] = {}
+        self._running, self._waiting = Shares(), Shares()
+        self._queues: dict[str, dict[Flight, asyncio.Future[None]]] = {}
+        """By caller."""
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def queued(self) -> int:
-        return len(self._queue)
+        return self._waiting.used
 
     @property
     def in_flight(self) -> int:
-        return len(self.flights) - len(self._queue)
+        return self._running.used
 
     def enter(self, call: Call) -> Flight:
         """`leave` is owed unless this raises."""
-        server = self._settings.server
+        server, caller = self._settings.server, call.caller.name
         flight = Flight(call, asyncio.current_task(self._loop), server.call_timeout)
-        if self.in_flight >= server.max_in_flight and call.ticket is None:
-            if len(self._queue) >= server.max_queued:
+        if call.retry and call.ticket is not None:
+            self._running.add(caller)
+        elif caller in self._queues or not self._running.take(caller, server.max_in_flight):
+            if not self._waiting.take(caller, server.max_queued):
                 what = f"The queue for {self._settings.name!r}"
-                raise errors.over_limit(what, "max_queued", server.max_queued)
-            flight.turn = self._queue[flight] = self._loop.create_future()
+                raise shares.refusal(caller, what, "max_queued", server.max_queued)
+            flight.turn = self._loop.create_future()
+            self._queues.setdefault(caller, {})[flight] = flight.turn
         self.flights.add(flight)
         if self._timer is None:
             self._timer = self._loop.call_later(_SWEEP, self._sweep)
@@ -68,16 +78,31 @@ class Limiter:
         self.flights.remove(flight)
         # A parked call keeps its flight, which must not keep the request's task.
         flight.task = None
-        if self._queue:
-            self._queue.pop(flight, None)
+        caller = flight.call.caller.name
+        if flight.turn is not None and flight in self._queues.get(caller, ()):
+            self._dequeue(caller, flight)
+        else:
+            self._running.give_back(caller)
+        if self._queues:
             self._admit()
 
     def _admit(self) -> None:
-        queue = self._queue
-        while queue and self.in_flight < self._settings.server.max_in_flight:
-            turn = queue.pop(next(iter(queue)))
+        while self._queues:
+            caller = min(self._queues, key=self._running.held)
+            if not self._running.take(caller, self._settings.server.max_in_flight):
+                return
+            turn = self._dequeue(caller, next(iter(self._queues[caller])))
             if not turn.done():
                 turn.set_result(None)
+
+    def _dequeue(self, caller: str, flight: Flight) -> asyncio.Future[None]:
+        """The caller moves behind the others, so that equals take turns."""
+        queue = self._queues.pop(caller)
+        turn = queue.pop(flight)
+        if queue:
+            self._queues[caller] = queue
+        self._waiting.give_back(caller)
+        return turn
 
     def _sweep(self) -> None:
         now, longest = clock.now(), self._settings.server.max_call_time

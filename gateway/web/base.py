@@ -72,8 +72,10 @@ def within_origin(base: str, reference: str) -> str:
 class Response(ABC):
     """A response whose head has arrived. It must be closed."""
 
-    __slots__ = ("status",)
+    __slots__ = ("length", "status")
     status: int
+    length: int | None
+    """Of the body, if that is known. A compressed one has none."""
 
     @abstractmethod
     def header(self, name: str) -> str:

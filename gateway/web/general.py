@@ -62,6 +62,7 @@ class _Response(Response):
 
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self.status = response.status
+        self.length = None if "content-encoding" in response.headers else response.content_length
         self._response = response
 
     def header(self, name: str) -> str:

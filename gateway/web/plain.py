@@ -37,12 +37,12 @@ def _translated(error: Exception) -> WebError:
 
 
 class _Response(Response):
-    __slots__ = ("_body", "_headers", "_length")
+    __slots__ = ("_body", "_headers")
 
     def __init__(self, response: wreq.Response) -> None:
         self.status = response.status.as_int()
         self._headers = response.headers
-        self._length = response.content_length
+        self.length = response.content_length
         self._body = response.stream()
 
     def header(self, name: str) -> str:
@@ -61,7 +61,7 @@ class _Response(Response):
         return part.tobytes() if type(part) is memoryview else b""
 
     async def read(self, limit: int) -> bytes:
-        length, body = self._length, io.BytesIO()
+        length, body = self.length, io.BytesIO()
         try:
             while (size := body.tell()) != length:
                 if size > limit or (length or 0) > limit:
@@ -76,7 +76,7 @@ class _Response(Response):
         return body.getvalue()
 
     def has_ended(self) -> bool:
-        if self._length == 0:
+        if self.length == 0:
             return True
         step = self._body.__anext__()
         try:

@@ -137,13 +137,15 @@ async def test_a_client_that_never_reads_its_answer_is_let_go(steady, serve):
 async def test_a_child_that_stops_reading_is_sent_a_bounded_amount(upstream, serve):
     docs = await upstream(STATELESS, "stdio")
     docs.tool("work")
-    gateway = await serve({"docs": docs}, limits={"upstream_message_bytes": 1_000_000})
+    gateway = await serve(
+        {"docs": docs}, limits={"memory_bytes": "20MB"}, timeouts={"memory_wait": 0.1}
+    )
     client = await gateway.connect()
     await client.call("docs__work")
     docs.open_sessions[-1].channel.writer.transport.pause_reading()
     calls = [client.start(client.call("docs__work", text="x" * 1_000_000)) for _ in range(20)]
     done, _ = await asyncio.wait(calls, timeout=10, return_when=asyncio.FIRST_COMPLETED)
-    assert "is not reading its input" in done.pop().exception().message
+    assert "limits.memory_bytes" in done.pop().exception().message
 
 
 async def test_a_client_that_leaves_does_not_take_another_calls_question_with_it(upstream, serve):

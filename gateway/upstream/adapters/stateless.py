@@ -123,7 +123,7 @@ class Stateless(Connection):
         self.waiting[id] = flight
         try:
             message = await self.transport.request(
-                id, body, _headers(call), partial(self._related, id)
+                id, body, _headers(call), partial(self._related, id), call.claim
             )
         except Fault as fault:
             message = await self._answer_unless_replaced(fault, id)

@@ -4,6 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
+from gateway.protocol.claim import UNCOUNTED, Claim
 from gateway.protocol.faults import Fault
 from gateway.protocol.wire import Message
 from gateway.upstream.settings import UpstreamSettings
@@ -35,9 +36,12 @@ class Transport(ABC):
 
     @abstractmethod
     async def request(
-        self, id: int, body: bytes, headers: Mapping[str, str], sink: Sink
+        self, id: int, body: bytes, headers: Mapping[str, str], sink: Sink, claim: Claim = UNCOUNTED
     ) -> Message:
-        """The response to a request. `sink` takes the messages that are known to belong to it."""
+        """The response to a request. `sink` takes the messages that are known to belong to it.
+
+        A large response is counted on `claim` as it comes.
+        """
 
     @abstractmethod
     async def send(self, body: bytes) -> None:

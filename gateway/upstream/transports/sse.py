@@ -1,5 +1,6 @@
 """The HTTP+SSE transport of 2024-11-05."""
 
+from gateway.protocol.claim import UNCOUNTED, Claim
 from gateway.protocol.faults import Fault
 from gateway.protocol.framing import Events
 from gateway.protocol.headers import EVENTS
@@ -42,8 +43,12 @@ class Sse(Multiplexed):
             if name == b"endpoint":
                 reference = data.decode(errors="replace").strip()
                 self._endpoint = self._remote.resolve(reference, self._remote.url)
+            elif type(data) is not bytes:
+                self._receive_fragment(data)
             elif name == b"message":
                 self._receive(data)
+        if not self._has_room(self._events.pending):
+            await self._make_room(self._events)
 
     async def _read(self, response: Response) -> None:
         try:
@@ -54,7 +59,7 @@ class Sse(Multiplexed):
         finally:
             self._lose(self.settings.disconnected())
 
-    async def send(self, body: bytes) -> None:
+    async def send(self, body: bytes, claim: Claim = UNCOUNTED) -> None:
         self._check_open()
         assert self._endpoint is not None
         response = await self._remote.open("POST", self._endpoint, self._headers, body)

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from typing import cast
 
 from gateway.protocol import framing
-from gateway.protocol.faults import Cause, Fault, too_large
+from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
+from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
-from gateway.tasks import wait_at_most, wait_while
+from gateway.tasks import Tasks, wait_at_most, wait_while
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports import windows
 from gateway.upstream.transports.child_output import ChildOutput
@@ -36,6 +37,13 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._input: asyncio.WriteTransport
         self._closing = False
+        self._turns = asyncio.Lock()
+        """Orders the messages that wait while the process is behind with its input."""
+        self._caught_up = asyncio.Event()
+        self._caught_up.set()
+        self._unread = UNCOUNTED
+        """The claim of a message that the process has yet to read, even if its call has ended."""
+        self._tasks = Tasks()
 
     async def start(self) -> None:
         server = self.settings.server
@@ -71,31 +79,67 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         what = f"cannot be started: {why}"
         return Fault(self.settings.name, Cause.UNREACHABLE, what, reason=reason, detail=path)
 
-    async def send(self, body: bytes) -> None:
+    async def send(self, body: bytes, claim: Claim = UNCOUNTED) -> None:
         if self._input.is_closing() and self._lost is None:
             # The process is ending, and its exit code and last words say more than this does.
             await asyncio.sleep(_LAST_WORDS)
             self._ended()
+        if self._caught_up.is_set() and not self._turns.locked():
+            self._write(body, claim)
+            return
+        async with self._turns:
+            await self._caught_up.wait()
+            self._write(body, claim)
+
+    def _write(self, body: bytes, claim: Claim) -> None:
         self._check_open()
-        if self._input.get_write_buffer_size() > self.settings.limits.upstream_message_bytes:
-            what = "is not reading its input (limits.upstream_message_bytes are waiting)"
-            raise self.settings.fault(Cause.BUSY, what)
-        self._input.write(framing.line(body))
+        if len(body) <= SMALL:
+            self._input.write(framing.line(body))
+            return
+        self._input.write(framing.flat(body))
+        self._input.write(b"\n")
+        if not self._caught_up.is_set():
+            claim.retain()
+            self._unread = claim
+
+    def pause_writing(self) -> None:
+        if self._lost is None:
+            self._caught_up.clear()
+
+    def resume_writing(self) -> None:
+        self._caught_up.set()
+        self._unread.release()
+        self._unread = UNCOUNTED
+
+    def _lose(self, fault: Fault) -> None:
+        super()._lose(fault)
+        self.resume_writing()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
             self.output.feed(data)
             return
         # A reload may have changed the limit since the process began.
-        limit = self._lines.limit = self.settings.limits.upstream_message_bytes
+        self._lines.limit = self.settings.limits.upstream_message_bytes
         for line in self._lines.feed(data):
             if type(line) is not bytes:
-                self._fail_answer(line, too_large(self.settings.name, limit))
+                self._receive_fragment(line)
                 continue
             # A banner without a line break of its own may stand before the message.
             start = 0 if line[:1] in b"{[" else line.find(b'{"')
             if start < 0 or not self._receive(line[start:]):
+                self._arrival.end()
                 self.output.line(line)
+        reading = self._lost is None and not self._tasks
+        if self._process and reading and not self._has_room(self._lines.pending):
+            output = cast(asyncio.ReadTransport, self._process.get_pipe_transport(1))
+            output.pause_reading()
+            self._tasks.spawn(self._read_on(output))
+
+    async def _read_on(self, output: asyncio.ReadTransport) -> None:
+        await self._make_room(self._lines)
+        if not output.is_closing():
+            output.resume_reading()
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -126,6 +170,7 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         self._closing = True
         self._lose(self.settings.fault(Cause.BROKEN, "was stopped"))
         self._input_closed()
+        await self._tasks.close()
         group = process.get_pid()
         try:
             await wait_at_most(self._exited.wait(), _PATIENCE)

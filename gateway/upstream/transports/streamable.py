@@ -4,12 +4,16 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from msgspec import UNSET
+
 from gateway.protocol import wire
+from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
 from gateway.protocol.faults import Cause, Fault, too_large
 from gateway.protocol.framing import Events, EventTooLargeError
 from gateway.protocol.headers import EVENTS, SESSION
 from gateway.protocol.wire import MalformedError, Message
 from gateway.upstream.settings import Forwarded
+from gateway.upstream.transports.arrival import Arrival, read_counted
 from gateway.upstream.transports.base import Sink, Transport
 from gateway.upstream.transports.cookies import Cookies
 from gateway.upstream.transports.remote import Remote
@@ -69,7 +73,7 @@ class Streamable(Transport):
         """For each request, in case that its answer comes on the GET stream."""
 
     async def request(
-        self, id: int, body: bytes, headers: Mapping[str, str], sink: Sink
+        self, id: int, body: bytes, headers: Mapping[str, str], sink: Sink, claim: Claim = UNCOUNTED
     ) -> Message:
         remote = self._remote
         if self.headers:
@@ -82,8 +86,8 @@ class Streamable(Transport):
             if session or self.opening:
                 self._keep_session(response, session)
             if is_stream(response):
-                return await self._follow(response, id, sink)
-            return await self._answer(response, await self._body(response), id, sink)
+                return await self._follow(response, id, sink, claim)
+            return await self._answer(response, await self._body(response, claim), id, sink)
         finally:
             self._answers.pop(id, None)
 
@@ -102,10 +106,12 @@ class Streamable(Transport):
         self.headers.pop(SESSION, None)
         self._cookies.forget()
 
-    async def _body(self, response: Response) -> bytes:
+    async def _body(self, response: Response, claim: Claim) -> bytes:
         limit = self.settings.limits.upstream_message_bytes
         try:
-            return await response.read(limit)
+            if response.length is not None and response.length <= SMALL:
+                return await response.read(limit)
+            return await read_counted(response, limit, claim)
         except WebError as error:
             raise self._remote.broken(error) from None
         except TooLargeError:
@@ -142,12 +148,12 @@ class Streamable(Transport):
     def events(self) -> Events:
         return Events(self.settings.limits.upstream_message_bytes)
 
-    async def _follow(self, response: Response, id: int, sink: Sink) -> Message:
+    async def _follow(self, response: Response, id: int, sink: Sink, claim: Claim) -> Message:
         events, fruitless = self.events(), 0
         while True:
             reached = events.last_id
             try:
-                reply = await self._read(response, events, id, sink)
+                reply = await self._read(response, events, id, sink, claim)
             except BaseException as error:
                 response.close()
                 if not (isinstance(error, Fault) and error.cause is Cause.BROKEN):
@@ -168,24 +174,37 @@ class Streamable(Transport):
                 return reply
 
     async def _read(
-        self, response: Response, events: Events, id: int | None, sink: Sink
+        self,
+        response: Response,
+        events: Events,
+        id: int | None,
+        sink: Sink,
+        claim: Claim = UNCOUNTED,
     ) -> Message:
-        while True:
-            for name, data in await next_events(self._remote, response, events):
-                if name == b"endpoint":
-                    raise Fault(
-                        self.settings.name, Cause.REFUSED, "speaks HTTP+SSE", http_status=405
-                    )
-                for message in self._messages(data, id) if name == b"message" else ():
-                    if message.method is not None:
-                        sink(message)
-                    elif id is not None and _is_answer(message, id):
-                        return message
-                    elif (answer := self._answers.get(message.id)) and not answer.done():
-                        answer.set_result(message)
+        arrival = Arrival()
+        try:
+            while True:
+                for name, data in await next_events(self._remote, response, events):
+                    for message in self._messages(name, data, id):
+                        # Unlike a notification, an answer or a question stays for the call.
+                        arrival.end(UNCOUNTED if message.id is UNSET else claim)
+                        if message.method is not None:
+                            sink(message)
+                        elif id is not None and _is_answer(message, id):
+                            return message
+                        elif (answer := self._answers.get(message.id)) and not answer.done():
+                            answer.set_result(message)
+                if arrival.outgrows(events.pending):
+                    await arrival.wait_to_grow(events.pending, claim)
+        finally:
+            arrival.end()
 
-    def _messages(self, data: bytes, id: int | None) -> list[Message]:
+    def _messages(self, name: bytes, data: bytes, id: int | None) -> list[Message]:
         """An event that cannot be read fails the request only if it may have been the answer."""
+        if name == b"endpoint":
+            raise Fault(self.settings.name, Cause.REFUSED, "speaks HTTP+SSE", http_status=405)
+        if name != b"message":
+            return []
         try:
             return wire.parse_from_server(data)
         except MalformedError as error:
