@@ -14,7 +14,7 @@ from bench.measure import Bench, describe
 from bench.process import CORES
 
 # For each unit: what one of the base unit is in it, and the decimals to show.
-UNITS = {"/s": (1, 0), "µs": (1e6, 0), "ms": (1e3, 1), "KB": (1e-3, 1), "MB": (1e-6, 1)}
+UNITS = {"": (1, 3), "/s": (1, 0), "µs": (1e6, 0), "ms": (1e3, 1), "KB": (1e-3, 1), "MB": (1e-6, 1)}
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Row:
 
 def show(value: float, unit: str) -> str:
     factor, decimals = UNITS[unit]
-    return f"{value * factor:,.{decimals}f}{'' if unit == '/s' else ' '}{unit}"
+    return f"{value * factor:,.{decimals}f}{'' if unit == '/s' else ' '}{unit}".rstrip()
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

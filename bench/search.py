@@ -16,7 +16,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
 
 import orjson
 
@@ -43,10 +42,11 @@ class _Lister(Server):
         hints = {"resultType": "complete", "ttlMs": 3_600_000, "cacheScope": "public"}
         self._listed = orjson.dumps({"tools": listed, **hints})
 
-    def receive(self, message: Json, outlet: Outlet) -> Any:
+    def receive(self, message: Json, outlet: Outlet) -> None:
         if message.get("method") == "tools/list":
-            return respond(outlet, message, self._listed)
-        return super().receive(message, outlet)
+            respond(outlet, message, self._listed)
+        else:
+            super().receive(message, outlet)
 
 
 @asynccontextmanager

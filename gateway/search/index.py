@@ -24,6 +24,8 @@ _LENGTH_EFFECT = 0.75
 _COMMON_WEIGHT = 0.1
 _PREFIX_WEIGHT = 0.4
 _SHORTEST_PREFIX = 3
+_MOST_TERMS = 200
+"""Of a query. Each costs a pass over the list, during which nothing else runs."""
 
 
 class Selection:
@@ -100,24 +102,31 @@ class WordIndex:
 
     def scores(self, selection: Selection, query: str) -> Scores:
         """By position in the list, and 0 for an entry that has none of the query's words."""
-        asked = dict.fromkeys(words.terms(query))
-        common = [term for term in asked if term in words.COMMON and term != words.fold(query)]
+        asked = list(dict.fromkeys(words.terms(query)))[:_MOST_TERMS]
+        telling = [term for term in asked if term not in words.COMMON] or asked
         scores = np.zeros(len(selection.slots))
-        for term in asked:
-            if term not in common:
-                whole = self._bm25(selection, [term])
-                longer = self._longer(term)
-                begun = self._bm25(selection, [term, *longer]) if longer else whole
-                scores += np.maximum(whole, _PREFIX_WEIGHT * begun)
-        # Common words find nothing by themselves, but they tell `turn_on` from `turn_off`.
+        for term in telling:
+            whole = self._bm25(selection, [term])
+            longer = self._longer(term, alone=len(asked) == 1)
+            begun = self._bm25(selection, [term, *longer]) if longer else whole
+            if term == asked[-1] and not begun.any():
+                # Someone who is typing "searching" is past its stem at "searchi".
+                stems = [term[:-cut] for cut in range(1, 5) if len(term) - cut > _SHORTEST_PREFIX]
+                begun = self._bm25(selection, stems)
+            scores += np.maximum(whole, _PREFIX_WEIGHT * begun)
+        # Common words find nothing beside others, but they tell `turn_on` from `turn_off`.
         found = _COMMON_WEIGHT * (scores > 0)
-        for term in common:
-            scores += found * self._bm25(selection, [term])
+        for term in asked:
+            if term not in telling:
+                scores += found * self._bm25(selection, [term])
         return scores
 
-    def _longer(self, term: str) -> list[str]:
+    def _longer(self, term: str, alone: bool) -> list[str]:
         """The terms that start with this one, as "repository" does with "repo"."""
-        alike = self._by_start.get(term[:_SHORTEST_PREFIX], ())
+        starts = [term[:_SHORTEST_PREFIX]]
+        if alone and len(term) < _SHORTEST_PREFIX:
+            starts = [start for start in self._by_start if start.startswith(term)]
+        alike = (other for start in starts for other in self._by_start.get(start, ()))
         return [other for other in alike if other.startswith(term) and other != term]
 
     def _bm25(self, selection: Selection, terms: list[str]) -> Scores:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gateway import clock
 from gateway.tasks import Tasks
+from gateway.telemetry.redact import redact
 
 if TYPE_CHECKING:
     from gateway.search.vectors import Vectors
@@ -69,7 +70,7 @@ class ModelLoader:
         except ImportError as error:
             self._failed(f"{error.name} is not installed, which the `embeddings` extra brings")
         except Exception as error:
-            self._failed(" ".join(str(error).split())[:300])
+            self._failed(" ".join(redact(str(error)).split())[:300])
 
     def _failed(self, error: str) -> None:
         self.error = error

@@ -60,6 +60,8 @@ CATALOG = {
         ("listing directories", "fs__list"),
         ("github", "gh__forkRepository"),
         ("repo", "gh__forkRepository"),
+        ("g", "gh__forkRepository"),
+        ("listin", "fs__list"),
         ("resume", "cv__edit"),
         ("re\u0301sume\u0301", "cv__edit"),
         ("lodz", "cv__edit"),
