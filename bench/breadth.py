@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from bench import search
 from bench.comparison import Baseline, Comparison, beside_relay
 from bench.trial import KB, MB, Trial, Upstreams
 
@@ -42,7 +43,7 @@ def _command(arguments: str, upstreams: Upstreams) -> Comparison:
 CALL = "tools/call"
 OLD = "handshake"
 
-CASES = {
+CASES: dict[str, Any] = {
     "front-sse": _case("get through `/sse`", front="sse", client=OLD),
     "front-sse-list": _case("cached list through `/sse`", "prompts/list", front="sse", client=OLD),
     "front-stdio": _case("get through `stdio`, stateless", front="stdio"),
@@ -100,4 +101,6 @@ CASES = {
     "cli-list": _command("list --config {config}", Upstreams()),
     "cli-list-many": _command("list --config {config}", MANY),
     "cli-get": _command("get s0__prompts_1 topic=builds --url {url}", Upstreams()),
+    "search-recall": search.recall,
+    "search-speed": search.speed,
 }

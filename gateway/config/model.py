@@ -12,7 +12,7 @@ from gateway.config.errors import Invalid, Location, Notice, SkipKind, quoted
 from gateway.config.secrets import of_config
 from gateway.config.sections.auth import Access, Auth, Grant, Key, OAuth, RateLimit
 from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
-from gateway.config.sections.catalog import Override, Profile, ProfileName, Search, SearchChoice
+from gateway.config.sections.catalog import Override, Profile, ProfileTable, Search, SearchChoice
 from gateway.config.sections.listen import Listen, Tls, is_loopback
 from gateway.config.sections.prefixes import cuts_cleanly, prefix_from
 from gateway.config.sections.server import Server, UpstreamOAuth
@@ -65,7 +65,7 @@ class Config(Section):
     search: SearchChoice = setting(
         "List three tools that find and call the others, in place of every tool.", False
     )
-    profiles: dict[ProfileName, Profile] = setting(
+    profiles: ProfileTable = setting(
         "Named sets of rules and options, each served at `/profiles/NAME/mcp`.", {}
     )
     lock_file: FilePath | None = setting(

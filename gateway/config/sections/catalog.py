@@ -9,9 +9,6 @@ from gateway.config.errors import Invalid, quoted
 from gateway.config.sections.auth import Access
 from gateway.config.sections.base import Filled, FromFile, Section, matching, resolve, setting
 
-ProfileName = Annotated[
-    str, matching(r"[A-Za-z0-9][A-Za-z0-9_.-]*", "may hold only letters, digits, `-`, `_` and `.`")
-]
 NewName = Annotated[
     str, matching(r"[A-Za-z0-9_-]{1,64}", "must be 1 to 64 letters, digits, `-` and `_`")
 ]
@@ -59,6 +56,16 @@ class Profile(Access):
     prompts_as_tools: bool | None = setting(
         "Replaces the top-level `prompts_as_tools` at its endpoint.", None
     )
+
+
+def _fit_for_urls(profiles: dict[str, Profile]) -> dict[str, Profile]:
+    for name in profiles:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+            raise Invalid("a profile's name may hold only letters, digits, `-`, `_` and `.`", name)
+    return profiles
+
+
+ProfileTable = Annotated[dict[str, Profile], AfterValidator(_fit_for_urls)]
 
 
 class Override(Section):

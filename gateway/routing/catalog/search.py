@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gateway.auth.inbound.rules import narrowed, rules_for
 from gateway.config.model import Search
 from gateway.config.settings import Settings
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, wire
 from gateway.protocol.call import Call, Endpoint, Result
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import TOOLS, Kind
@@ -84,14 +84,14 @@ class ListSearch:
         tools[at] = Raw(wire.encode(search_tools.hinted(labels)))
         if options.model and (view, call.caller.name) not in self._preparing:
             self._preparing.add((view, call.caller.name))
-            self._tasks.spawn(self._prepare(view, call, options.model))
+            listing = replace(call.derive(TOOLS.list_method, {}), span=None)
+            self._tasks.spawn(self._prepare(view, listing, options.model))
         return {**result, "tools": Encoded(wire.encode(tools))}
 
     async def _prepare(self, view: View, call: Call, model: str) -> None:
         """Embedding takes seconds, so it starts before the first search."""
         try:
-            listing = replace(call.derive(methods.TOOLS.list_method, {}), span=None)
-            self.searcher.prepare((await self._whole(TOOLS, listing, Trail()))["tools"], model)
+            self.searcher.prepare((await self._whole(TOOLS, call, Trail()))["tools"], model)
         finally:
             self._preparing.remove((view, call.caller.name))
 
