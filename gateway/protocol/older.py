@@ -5,10 +5,12 @@ from typing import Any
 
 from msgspec import Raw
 
-from gateway.protocol import content, methods, revisions, wire
+from gateway.protocol import bounds, content, methods, revisions, wire
 from gateway.protocol.call import Call, Result
 from gateway.protocol.errors import INTERNAL_ERROR, McpError
 from gateway.protocol.wire import Fields
+
+_MOST_VALUES = 10_000
 
 
 def result_for(revision: str, call: Call, result: Result) -> Result:
@@ -151,8 +153,12 @@ def answer_for(revision: str, method: str, answer: Any) -> Any:
     """A sampling result has had several blocks only since 2025-11-25."""
     if method != methods.SAMPLE or revision >= revisions.RICH_QUESTIONS_SINCE:
         return answer
-    result = wire.fields(answer) or {}
-    blocks = wire.items(result.get("content"))
+    result = wire.arguments(answer) or {}
+    listed = result.get("content")
+    # So many blocks are no model's answer, and the server may refuse them itself.
+    if type(listed) is Raw and bounds.more_values_than(listed, _MOST_VALUES):
+        return answer
+    blocks = wire.items(listed)
     if blocks is None:
         return answer
     if len(blocks) == 1:

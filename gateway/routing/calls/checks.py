@@ -28,7 +28,7 @@ def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError |
     if (
         definition
         and definition.fixed
-        and (error := definition.fixed.refusal(wire.fields(raw) or ()))
+        and (error := definition.fixed.refusal(wire.arguments(raw) or ()))
     ):
         return error
     if kind is not methods.TOOLS:
@@ -41,7 +41,7 @@ def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError |
 
 
 def _prompt_problem(definition: Definition | None, raw: Any) -> McpError | None:
-    arguments = {} if raw is None else wire.fields(raw) or {}
+    arguments = {} if raw is None else wire.arguments(raw) or {}
     for name, value in arguments.items():
         if memoryview(value)[0] != _QUOTE:
             return errors.invalid_params(f"The argument {errors.quoted(name)} must be a string")

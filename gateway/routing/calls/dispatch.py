@@ -37,6 +37,10 @@ class Dispatcher:
 
     async def use(self, view: View, kind: Kind, call: Call, trail: Trail) -> Reply:
         name = trail.target = required_text(call.params, kind.name_field, call.method)
+        # A name that came among the arguments of the gateway's own tools has passed no check.
+        if not kind.by_uri and len(name) > (limit := self._settings.config.limits.name_length):
+            message = f"The name is over the limit of {limit:,} characters (limits.name_length)"
+            raise errors.invalid_params(message)
         # From here until the reply, nearly all time goes to waiting for a backend.
         began = clock.now()
         try:

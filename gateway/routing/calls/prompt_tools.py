@@ -81,10 +81,10 @@ def _as_content(result: Result) -> Result:
     if not messages:
         return {"content": [own_tools.text("The prompt has no messages.")], "isError": True}
     roles = [wire.text(message.get("role")) or "user" for message in messages]
-    blocks = []
+    blocks, dialogue = [], "assistant" in roles
     for role, message in zip(roles, messages, strict=True):
         # Content has no roles, so they are spelled out where they carry meaning.
-        if "assistant" in roles:
+        if dialogue:
             blocks.append(own_tools.text(f"[{role}]"))
         if "content" in message:
             blocks.append(message["content"])

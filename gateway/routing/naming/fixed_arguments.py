@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Raw
@@ -12,12 +12,28 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
+_MOST_CHARACTERS = 16_384
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?")
 
 
 def _spelling(name: str) -> str:
     """Equal for names that some server takes for one: Go ignores case, and aliases are common."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).upper().casefold()))
+    if not name.isascii():
+        # One by one, since to normalize a run of marks takes time by the square of its length.
+        name = "".join([unicodedata.normalize("NFKD", character) for character in name])
+    return "".join(filter(str.isalnum, name.upper().casefold()))
+
+
+def _spellings(names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each of a client's names, with its spelling."""
+    if sum(map(len, names)) > _MOST_CHARACTERS:
+        message = f"The names of the arguments have over {_MOST_CHARACTERS:,} characters in all"
+        raise errors.invalid_params(message)
+    return zip(names, map(_spelling, names), strict=True)
+
+
+def _without(holder: Fields, key: str) -> Fields:
+    return {name: holder[name] for name, spelled in _spellings(holder) if spelled != key}
 
 
 class FixedArguments:
@@ -34,26 +50,26 @@ class FixedArguments:
         mistyped = set(map(_spelling, self.undeclared))
         self._free = {name for name in declared - set(values) if _spelling(name) not in mistyped}
 
-    def refusal(self, names: Iterable[str]) -> McpError | None:
-        for name in names:
-            if name not in self._free and _spelling(name) in self._spellings:
+    def refusal(self, names: Collection[str]) -> McpError | None:
+        for name, spelled in _spellings(names):
+            if name not in self._free and spelled in self._spellings:
                 message = f"The argument {errors.quoted(name)} is set by the gateway; leave it out"
                 return errors.invalid_params(message)
         return None
 
     def added_to(self, holder: Fields) -> Fields:
         """`holder` with these among its `arguments`, and with no other spelling of that key."""
-        given = wire.fields(holder.get("arguments")) or {}
-        others = {key: value for key, value in holder.items() if _spelling(key) != "arguments"}
+        given = wire.arguments(holder.get("arguments")) or {}
+        others = _without(holder, "arguments")
         return {**others, "arguments": Raw(wire.encode({**given, **self.values}))}
 
     def completing(self, params: Fields) -> Fields:
         """A completion's params, in which these stand as arguments that are filled in already."""
         asked = wire.text((wire.fields(params["argument"]) or {})["name"]) or ""
         context = wire.fields(params.get("context")) or {}
-        if error := self.refusal([asked, *(wire.fields(context.get("arguments")) or ())]):
+        if error := self.refusal([asked, *(wire.arguments(context.get("arguments")) or ())]):
             raise error
-        others = {key: value for key, value in params.items() if _spelling(key) != "context"}
+        others = _without(params, "context")
         return {**others, "context": Raw(wire.encode(self.added_to(context)))}
 
 
