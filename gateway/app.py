@@ -4,13 +4,14 @@ import asyncio
 import json
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 
 from gateway import __version__, clock
+from gateway.auth.bearer import Keyring
 from gateway.capacity.budget import Budget
 from gateway.config.model import Config
 from gateway.config.restart import applicable
@@ -20,6 +21,7 @@ from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors, methods, revisions, wire
 from gateway.protocol.call import Call, Endpoint
+from gateway.protocol.caller import LOCAL, Caller
 from gateway.replicas.connect import cluster_for
 from gateway.replicas.forwarding import Forwarding
 from gateway.replicas.replication import Replication
@@ -36,8 +38,12 @@ from gateway.telemetry.recorder import Recorder
 from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.last_capabilities import LastCapabilities
 from gateway.upstream.settings import UpstreamSettings
-from gateway.upstream.transports.remote import Credentials, Remote
+from gateway.upstream.transports.remote import Remote
 from gateway.upstream.upstream import Upstream
+
+if TYPE_CHECKING:
+    from gateway.accounts.directory import Directory
+    from gateway.console.members import Members
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +77,7 @@ class Core:
         self._recorder = Recorder(self.metrics, Audit(config))
         self._streams = Streams(settings, cluster)
         self._parking = Parking(cluster.replica)
+        self._directory: Directory | None = None
         self.router = Router(settings, self.metrics, cluster, self._make_backend)
         self.front = Front(
             settings,
@@ -89,11 +96,16 @@ class Core:
         return self._settings.config
 
     def _make_backend(self, name: str, audience: Audience) -> Backend:
+        if self.config.servers[name].has_accounts:
+            return self._accounts().backend(name, audience, partial(self._make_upstream, name))
+        return self._make_upstream(name, audience, self._credentials(name))
+
+    def _make_upstream(self, name: str, audience: Audience, keyring: Keyring | None) -> Backend:
         settings = UpstreamSettings(name, self._settings)
         url = settings.server.url
         upstream = Upstream(
             settings,
-            Remote(settings, url, self._credentials(name)) if url else None,
+            Remote(settings, url, keyring) if url else None,
             *(audience, self._streams, self._parking),
             LastCapabilities(settings, None if self.config.one_off else self._cluster),
             self.metrics,
@@ -102,14 +114,25 @@ class Core:
             return Forwarding(upstream, settings, self._replication, audience)
         return upstream
 
-    def _credentials(self, name: str) -> Credentials | None:
+    def _credentials(self, name: str) -> Keyring | None:
         server = self.config.servers[name]
         if not server.oauth:
             return None
         # The OAuth libraries take long to load, and most configs need none of them.
-        from gateway.auth.outbound import credentials
+        from gateway.auth.outbound.credentials import Credentials
+        from gateway.auth.outbound.token_requests import TokenRequests
+        from gateway.auth.outbound.token_store import TokenStore, Vault
 
-        return credentials.Credentials(name, server, self.config.state_dir, self._cluster)
+        vault = Vault(self.config.state_dir, self._sealer, self._cluster)
+        return Credentials(name, TokenRequests(server), TokenStore(name, server, vault))
+
+    def _accounts(self) -> "Directory":
+        from gateway.accounts.directory import Directory
+
+        if self._directory is None:
+            pages = isinstance(self, Gateway)
+            self._directory = Directory(self._settings, self._sealer, self._cluster, pages)
+        return self._directory
 
     def _read_gauges(self) -> None:
         metrics, router = self.metrics, self.router
@@ -141,6 +164,8 @@ class Core:
             if before is None or before.skipped.get(name) != reason:
                 log.warning("Not started: %s", reason, extra={"upstream": name})
         self.router.configure(self._lock)
+        if self._directory:
+            self._directory.follow_config()
 
     async def apply(self, new: Config) -> None:
         """Reload. If this raises ConfigError or OSError, nothing has changed."""
@@ -167,11 +192,13 @@ class Core:
         params: dict[str, Any],
         server: str | None = None,
         capabilities: dict[str, Any] | None = None,
+        caller: Caller = LOCAL,
+        headers: Mapping[str, str] = {},
     ) -> dict[str, Any]:
-        """One stateless request by the local caller. Raises McpError."""
+        """One stateless request, by default of the local caller. Raises McpError."""
         meta = revisions.stateless_meta(capabilities or {}) | params.get("_meta", {})
         sent = wire.fields(Raw(wire.encode({**params, "_meta": meta}))) or {}
-        call = Call(method, sent, endpoint=Endpoint(server))
+        call = Call(method, sent, caller, headers, endpoint=Endpoint(server))
         _, data = await self.front.stateless.answer(1, call, _Nowhere())
         answer = wire.parse(data)
         if answer.error is not None:
@@ -196,6 +223,8 @@ class Core:
         self.ready = False
         await self.front.sessions.close()
         self._parking.close()
+        if self._directory:
+            await self._directory.close()
         await self.router.close()
         await self._streams.close()
         await self._cluster.close()
@@ -218,11 +247,17 @@ class Gateway(Core):
         from gateway.downstream.transports.http.server import Server
 
         super().__init__(config)
-        pages = OperatorPages(self.status, lambda: self.ready, self.metrics)
+        pages = OperatorPages(self.status, lambda: self.ready, self.metrics, self._members)
         self._http = HttpFront(self.front, pages)
         self._server: Server | None = Server(self.front, self._http)
         self.metrics.streams.read = lambda: {(): self._http.exchanges.streams}
         self.url = ""
+
+    def _members(self) -> "Members":
+        from gateway.console.browser_flows import BrowserFlows
+        from gateway.console.members import Members
+
+        return Members(self._settings, self._accounts(), BrowserFlows(self._sealer, self._cluster))
 
     async def start(self) -> None:
         assert self._server is not None

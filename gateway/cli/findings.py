@@ -10,6 +10,7 @@ from gateway.cli.options import HEADER_VARIABLES
 from gateway.cli.remote import Json
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
+from gateway.console.snippets import KEY_VARIABLE
 from gateway.protocol.reasons import Reason
 from gateway.routing.calls.search_tools import SEARCH
 
@@ -60,7 +61,10 @@ def failure(name: str, about: Json, cause: str) -> Finding:
     """For an upstream that is down or did not list. `about` is its status since then."""
     # Only one that turns down each caller without a token of their own is up with no revision.
     if about["state"] == "up" and about["revision"] is None:
-        fix = f"Set {HEADER_VARIABLES}<NAME> for the header that `forward_headers` names."
+        fix = (
+            f"For `forward_headers`, set {HEADER_VARIABLES}<NAME>. For `oauth`, put a caller's key "
+            f"or token in {KEY_VARIABLE}, or run `prompt-gateway login {shlex.quote(name)}`."
+        )
         return Finding("warning", name, "needs each caller's own token, so it was not listed", fix)
     fix = _FIXES.get(about["reason"], "")
     return Finding("error", name, cause, fix.format(name=shlex.quote(name)) or None)

@@ -197,9 +197,20 @@ class Config(Section):
                 raise Invalid(
                     "with auth on, every caller would act as the person who ran `login`; set "
                     "`shared_identity: true` on this server to accept that, or use "
-                    "`forward_headers` for each caller's own token",
+                    "`grant: per_caller` for each caller's own account",
                     *("mcpServers", name, "oauth"),
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_accounts(self) -> Self:
+        unknown_url = not (self.listen.public_url or is_loopback(self.listen.host))
+        for name, server in self.servers.items():
+            at = "mcpServers", name, "oauth", "grant"
+            if server.connects and unknown_url:
+                raise Invalid("needs `listen.public_url`, for the link that people open", *at)
+            if server.has_accounts and not (server.connects or self.auth.oauth):
+                raise Invalid("needs `auth.oauth`, whose tokens it exchanges", *at)
         return self
 
     @model_validator(mode="after")

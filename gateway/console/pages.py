@@ -2,19 +2,35 @@
 
 import json
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
 
 from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response
 
-from gateway.downstream.transports.http.routes import Page
+from gateway.downstream.transports.http.routes import Action, Page, Submitted
 from gateway.protocol.caller import Caller
 from gateway.protocol.headers import JSON
 from gateway.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
+    from gateway.console.members import Members
     from gateway.console.routes import Console
+
+_CONNECT = "/connect/"
+_FOR_MEMBERS = {
+    ("GET", "/console/me"): "me",
+    ("POST", "/console/connect/begin"): "begin_connection",
+    ("POST", "/console/connect/finish"): "finish_connection",
+    ("POST", "/console/disconnect"): "disconnect",
+}
+_FOR_ANYBODY = {
+    ("GET", "/console/sign-in"): "ways_to_sign_in",
+    ("POST", "/console/sign-in/begin"): "begin_sign_in",
+    ("POST", "/console/sign-in/finish"): "finish_sign_in",
+}
+"""The methods of `Members`, by request."""
 
 
 def _json(document: dict[str, Any]) -> Response:
@@ -24,10 +40,24 @@ def _json(document: dict[str, Any]) -> Response:
     return Response(body=body, content_type=JSON, headers=headers)
 
 
+async def _to_the_console(name: str, submitted: Submitted) -> Response:
+    """A link and a provider's answer both lead to the page, where the person is known."""
+    query = f"connect={quote(unquote(name), errors='replace')}&{submitted.query}".rstrip("&")
+    headers = {"Location": f"../?{query}", "Cache-Control": "no-store"}
+    return Response(status=303, headers=headers)
+
+
 class OperatorPages:
+    """All paths that are no MCP endpoint."""
+
     def __init__(
-        self, status: Callable[[], dict[str, Any]], ready: Callable[[], bool], metrics: Metrics
+        self,
+        status: Callable[[], dict[str, Any]],
+        ready: Callable[[], bool],
+        metrics: Metrics,
+        members: Callable[[], "Members"],
     ) -> None:
+        self._members = cache(members)
         self._status = status
         self._ready = ready
         self._metrics = metrics
@@ -55,6 +85,18 @@ class OperatorPages:
         if path == "/console/data":
             return lambda _: _json(self._console.data()), lambda caller: caller.admin
         return None
+
+    def action(self, method: str, path: str) -> Action | None:
+        if method == "GET" and path.startswith(_CONNECT) and path.count("/") == 2:
+            return Action(partial(_to_the_console, path.removeprefix(_CONNECT)), needs_caller=False)
+        name = _FOR_MEMBERS.get((method, path)) or _FOR_ANYBODY.get((method, path))
+        if name is None:
+            return None
+
+        async def run(submitted: Submitted) -> Response:
+            return _json(await self._members().run(name, submitted))
+
+        return Action(run, needs_caller=(method, path) in _FOR_MEMBERS)
 
     def _scrape(self, request: BaseRequest) -> Response:
         from gateway.telemetry import exposition

@@ -95,6 +95,10 @@ class Audience(Protocol):
 
     def changed(self, backend: str, change: Change) -> None: ...
 
+    def replaced(self, backend: str, scope: Hashable) -> None:
+        """The clients that have this among their `list_scopes` now get their lists from another
+        scope, so there is nothing to compare and all of them are told."""
+
     def updated(self, backend: str) -> None:
         """Some resource has new contents."""
 

@@ -39,13 +39,14 @@ class Sealer:
         head = FORMAT + os.urandom(_HEAD - len(FORMAT))
         return head + _cipher(self._roots()[0], head).encrypt(_NONCE, data, _label(purpose))
 
-    def open(self, purpose: str, sealed: bytes) -> bytes | None:
+    def open(self, purpose: str, sealed: bytes, *, previous: bool = True) -> bytes | None:
+        """Without `previous`, only what the current secret has sealed opens."""
         from cryptography.exceptions import InvalidTag
 
         if not sealed.startswith(FORMAT):
             return None
         head, body = sealed[:_HEAD], memoryview(sealed)[_HEAD:]
-        for root in self._roots():
+        for root in self._roots()[: None if previous else 1]:
             try:
                 return _cipher(root, head).decrypt(_NONCE, body, _label(purpose))
             except InvalidTag:
@@ -55,13 +56,13 @@ class Sealer:
     def seal_text(self, purpose: str, data: bytes) -> str:
         return _text(self.seal(purpose, data))
 
-    def open_text(self, purpose: str, text: str) -> bytes | None:
+    def open_text(self, purpose: str, text: str, *, previous: bool = True) -> bytes | None:
         try:
             sealed = base64.urlsafe_b64decode(text + "==")
         except ValueError:
             return None
         # Several texts decode alike. Only one may open, or an ended session would have aliases.
-        return self.open(purpose, sealed) if _text(sealed) == text else None
+        return self.open(purpose, sealed, previous=previous) if _text(sealed) == text else None
 
     def _roots(self) -> list[bytes]:
         if not self._derived:

@@ -15,6 +15,8 @@ from yarl import URL
 
 from gateway import clock
 
+EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
+
 
 def oauth_error(code, status=400, **more):
     return web.json_response({"error": code, **more}, status=status)
@@ -40,6 +42,8 @@ class Provider:
         self.audience = None
         """By default, the resource that a client asks for."""
         self.lifetime = 3600
+        self.asks_who = ()
+        """The people whom its page offers. Any sign-in may name one by the parameter `person`."""
         self.clients = {}
         self.intercept = None
         """An async function of a request that may return a response."""
@@ -107,6 +111,7 @@ class Provider:
             "/register": self._register,
             "/authorize": self._authorize,
             "/token": self._token,
+            "/revoke": self._revoke,
         }
         if request.path not in routes:
             return web.Response(status=404)
@@ -118,6 +123,7 @@ class Provider:
             "authorization_endpoint": f"{self.origin}/authorize",
             "token_endpoint": f"{self.origin}/token",
             "registration_endpoint": f"{self.origin}/register",
+            "revocation_endpoint": f"{self.origin}/revoke",
             "jwks_uri": f"{self.origin}/jwks",
             "response_types_supported": ["code"],
             "code_challenge_methods_supported": ["S256"],
@@ -146,6 +152,11 @@ class Provider:
         known = self.clients.get(asked["client_id"], {}).get("redirect_uris", ())
         if asked["redirect_uri"] not in known or asked["code_challenge_method"] != "S256":
             return oauth_error("invalid_request")
+        if self.asks_who and "person" not in asked:
+            page = "".join(
+                f'<a href="{request.rel_url}&person={p}">{p}</a> ' for p in self.asks_who
+            )
+            return web.Response(text=page, content_type="text/html")
         code = secrets.token_hex(16)
         self.codes[code] = asked
         query = {"code": code, "state": asked["state"], "iss": self.issuer} | self.callback
@@ -166,20 +177,39 @@ class Provider:
         asked = self._redeem(form)
         if asked is None or asked.get("resource") != form.get("resource"):
             return oauth_error("invalid_grant")
-        token = self.token(self.audience or asked.get("resource"), scope=asked.get("scope"))
+        who = {"sub": asked["person"]} if "person" in asked else {}
+        token = self.token(self.audience or asked.get("resource"), scope=asked.get("scope"), **who)
         answer = {"access_token": token, "token_type": "Bearer", "expires_in": self.lifetime}
         self.live[token] = asked
         self.issued.append(token)
-        if form["grant_type"] != "client_credentials":
+        if form["grant_type"] in ("authorization_code", "refresh_token"):
             answer["refresh_token"] = secrets.token_hex(16)
             self.refreshable[answer["refresh_token"]] = asked
             self.issued.append(answer["refresh_token"])
         return web.json_response(answer)
 
+    async def _revoke(self, request):
+        if asked := self.refreshable.get((await request.post())["token"]):
+            self.revoke(lambda grant: grant is asked)
+        return web.Response()
+
+    def revoke(self, which, refresh_tokens=True):
+        """Ends the tokens of the grants that `which` accepts."""
+        for tokens in (self.live, self.refreshable) if refresh_tokens else (self.live,):
+            for token in [token for token, asked in tokens.items() if which(asked)]:
+                del tokens[token]
+
     def _redeem(self, form):
         """What a grant was first asked for. Codes and refresh tokens work once."""
         if form["grant_type"] == "client_credentials":
             return form
+        if form["grant_type"] == EXCHANGE:
+            key, algorithm = self.keys[self.key_id]
+            only_signature = {"verify_aud": False, "verify_exp": False}
+            claims = jwt.decode(
+                form["subject_token"], key.public_key(), [algorithm], only_signature
+            )
+            return form | {"person": claims["sub"]}
         if form["grant_type"] == "refresh_token":
             return self.refreshable.pop(form["refresh_token"], None)
         asked = self.codes.pop(form["code"], {})

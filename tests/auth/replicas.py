@@ -3,6 +3,10 @@
 import asyncio
 from collections import Counter
 
+from gateway.auth.outbound.token_store import Vault
+from gateway.config.model import Config
+from gateway.state.seal import Sealer
+
 
 class Store:
     def __init__(self):
@@ -35,3 +39,9 @@ class Replica:
     async def release(self, key):
         if self.store.claims.get(key) == self.replica:
             del self.store.claims[key]
+
+
+def vault(folder, cluster=None, **settings):
+    """Where a gateway with this state folder keeps tokens."""
+    config = Config(servers={"any": {"command": "any"}}, state_dir=folder, **settings)
+    return Vault(folder, Sealer(config), cluster)

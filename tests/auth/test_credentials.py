@@ -1,17 +1,21 @@
 import asyncio
 import json
+import shutil
+from pathlib import Path
 
+import msgspec
 import pytest
 from aiohttp import web
 
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.credentials import REJECTIONS, Credentials
 from gateway.auth.outbound.login import login
-from gateway.auth.outbound.token_store import TokenStore
+from gateway.auth.outbound.token_requests import TokenRequests
+from gateway.auth.outbound.token_store import Tokens, TokenStore
 from gateway.config.model import Server
 from gateway.telemetry.redact import MOST_EXPIRING, redact, register
 from tests.auth.provider import browse, oauth_error
-from tests.auth.replicas import Replica, Store
+from tests.auth.replicas import Replica, Store, vault
 from tests.support import until
 
 ROBOT = {"grant": "client_credentials", "client_id": "robot", "client_secret": "robot-secret"}
@@ -27,9 +31,10 @@ async def docs(upstream, provider):
 
 @pytest.fixture
 def credentials(docs, tmp_path, endings):
-    def make(oauth=None, folder=tmp_path, cluster=None, url=None):
+    def make(oauth=None, folder=tmp_path, cluster=None, url=None, **settings):
         server = Server(url=url or docs.url, oauth=oauth or {})
-        made = Credentials("docs", server, folder, cluster or Replica())
+        store = TokenStore("docs", server, vault(folder, cluster, **settings))
+        made = Credentials("docs", TokenRequests(server), store)
         endings.gateways.push_async_callback(made.close)
         return made
 
@@ -40,7 +45,7 @@ def credentials(docs, tmp_path, endings):
 def sign_in(docs, tmp_path):
     async def sign_in():
         server = Server(url=docs.url, oauth={})
-        tokens = await login(server, TokenStore("docs", server, tmp_path), browse)
+        tokens = await login(server, TokenStore("docs", server, vault(tmp_path)), browse)
         return f"Bearer {tokens.access_token}"
 
     return sign_in
@@ -112,7 +117,7 @@ async def test_a_used_up_copy_does_not_end_the_replicas_login(
 
 async def test_a_token_in_use_stays_masked_while_others_come_and_go(sign_in, docs, tmp_path):
     await sign_in()
-    store = TokenStore("docs", Server(url=docs.url, oauth={}), tmp_path)
+    store = TokenStore("docs", Server(url=docs.url, oauth={}), vault(tmp_path))
     for number in range(MOST_EXPIRING):
         tokens = await store.load()
         register([f"another-upstreams-{number}"], expiring=True)
@@ -248,11 +253,42 @@ async def test_client_credentials_need_no_writable_folder(credentials, provider,
 
 async def test_a_damaged_or_newer_file_is_explained(credentials, sign_in, tmp_path):
     await sign_in()
-    (path,) = tmp_path.rglob("*.json")
-    path.write_text(json.dumps({"version": 2}))
-    with pytest.raises(CredentialsError, match="has format 2; this release reads 1"):
+    (path,) = tmp_path.glob("tokens/*.json")
+    path.write_text(json.dumps({"version": 3}))
+    with pytest.raises(CredentialsError, match="has format 3; this release reads up to 2"):
         await credentials().authorization()
     path.write_bytes(b"\xff{")
     with pytest.raises(CredentialsError, match="run `prompt-gateway login docs`"):
         await credentials().authorization()
     assert await sign_in() == await credentials().authorization()
+
+
+async def test_a_file_of_the_first_release_works_and_is_sealed(tmp_path, endings):
+    (released,) = (Path(__file__).parent / "released").iterdir()
+    (tmp_path / "tokens").mkdir()
+    path = Path(shutil.copy(released, tmp_path / "tokens"))
+    server = Server(url="https://notes.example.com/mcp", oauth={})
+    held = Credentials("notes", TokenRequests(server), TokenStore("notes", server, vault(tmp_path)))
+    endings.gateways.push_async_callback(held.close)
+    assert await held.authorization() == "Bearer example-access-token"
+    assert json.loads(path.read_text())["version"] == 2
+    assert "example-" not in path.read_text()
+
+    again = await TokenStore("notes", server, vault(tmp_path)).load()
+    assert again == msgspec.json.decode(released.read_bytes(), type=Tokens)
+    assert (again.refresh_token, again.client.secret) == (
+        "example-refresh-token",
+        "example-client-secret",
+    )
+
+
+async def test_tokens_move_to_a_new_secret_and_are_kept_under_a_wrong_one(
+    credentials, sign_in, tmp_path, caplog
+):
+    header, new = await sign_in(), "a new secret, which is long enough"
+    old = json.loads((tmp_path / "key.json").read_text())["secret"]
+    with pytest.raises(CredentialsError, match="login"):
+        await credentials(secret=new).authorization()
+    assert "previous_secrets" in caplog.text
+    assert await credentials(secret=new, previous_secrets=[old]).authorization() == header
+    assert await credentials(secret=new).authorization() == header

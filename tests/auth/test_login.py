@@ -14,6 +14,7 @@ from gateway.auth.outbound.login import login
 from gateway.auth.outbound.token_store import TokenStore
 from gateway.config.model import Server
 from tests.auth.provider import browse
+from tests.auth.replicas import vault
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ async def docs(upstream, provider):
 def sign_in(docs, tmp_path):
     async def sign_in(show=browse, oauth=None, **options):
         server = Server(url=docs.url, oauth=oauth or {})
-        return await login(server, TokenStore("docs", server, tmp_path), show, **options)
+        return await login(server, TokenStore("docs", server, vault(tmp_path)), show, **options)
 
     return sign_in
 
@@ -39,8 +40,8 @@ async def test_login_registers_proves_its_code_and_stores_privately(
     assert provider.live[tokens.access_token]["resource"] == docs.url
     assert [client["application_type"] for client in provider.clients.values()] == ["native"]
     (path,) = (tmp_path / "tokens").glob("*.json")
-    stored = json.loads(path.read_text())
-    assert (stored["version"], stored["client"]["issuer"]) == (1, provider.issuer)
+    assert json.loads(path.read_text()).keys() == {"version", "sealed"}
+    assert tokens.refresh_token not in path.read_text()
     if os.name == "posix":
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
         assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
@@ -211,7 +212,9 @@ async def test_an_upstream_on_http_sse_is_discovered(upstream, provider, tmp_pat
 
     old.intercept = only_get
     server = Server(url=old.url, oauth={})
-    assert (await login(server, TokenStore("old", server, tmp_path), browse)).scopes == ("read",)
+    assert (await login(server, TokenStore("old", server, vault(tmp_path)), browse)).scopes == (
+        "read",
+    )
 
 
 async def test_a_silent_or_absent_server_is_named(sign_in, provider, monkeypatch):

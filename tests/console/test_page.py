@@ -10,7 +10,7 @@ from tests.support import ERAS, RpcError, messages, text, until
 
 pytestmark = pytest.mark.browser
 
-ADMIN, PLAIN = "admin-key-0123456789abcdef", "plain-key-0123456789abcdef"
+ADMIN = "admin-key-0123456789abcdef"
 MARKUP = '<img src=x onerror="document.title=1"><b class="planted">x</b>'
 PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
@@ -246,11 +246,11 @@ async def test_withheld_definitions_clashes_and_skipped_servers_are_shown(
     await expect(page.get_by_role("option")).to_have_text(["same"])
 
 
-async def test_with_auth_on_it_takes_an_admin_key_and_forgets_it(docs, serve, visit, expect):
-    keys = {"ops": {"key": ADMIN, "admin": True}, "ci": {"key": PLAIN}}
+async def test_with_auth_on_it_takes_a_key_and_forgets_it(docs, serve, visit, expect):
+    keys = {"ops": {"key": ADMIN, "admin": True}}
     page = await visit((await serve({"docs": docs}, auth={"keys": keys})).url)
-    for key, problem in [("wrong", "does not accept"), ("é€", "ASCII"), (PLAIN, "not an admin")]:
-        await expect(page.get_by_label("Admin key")).to_be_focused()
+    for key, problem in [("wrong", "does not accept"), ("é€", "ASCII")]:
+        await expect(page.get_by_label("Key or access token")).to_be_focused()
         await page.keyboard.type(f"{key}\n")
         await expect(page.get_by_role("alert")).to_contain_text(problem)
     await page.keyboard.type(f"{ADMIN}\n")
@@ -263,7 +263,7 @@ async def test_with_auth_on_it_takes_an_admin_key_and_forgets_it(docs, serve, vi
     assert ADMIN not in await page.content()
 
     await page.get_by_role("button", name="Sign out").click()
-    await expect(page.get_by_label("Admin key")).to_be_visible()
+    await expect(page.get_by_label("Key or access token")).to_be_visible()
     assert await page.evaluate("sessionStorage.length + localStorage.length") == 0
 
 

@@ -37,7 +37,7 @@ def test_nothing_else_is_a_page(path):
 
 def test_half_a_surrogate_pair_in_the_status_is_no_failure():
     status = {"last_error": "\ud83d"}
-    pages = OperatorPages(lambda: status, lambda: True, Metrics())
+    pages = OperatorPages(lambda: status, lambda: True, Metrics(), lambda: None)
 
     def document(path):
         page, _ = pages.guarded(path)

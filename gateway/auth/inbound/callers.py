@@ -9,7 +9,7 @@ from cachetools import FIFOCache
 from gateway import clock
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.keys import Keys
-from gateway.config.model import Config
+from gateway.config.model import Config, OAuth
 from gateway.config.sections.auth import digest_of
 from gateway.protocol.caller import LOCAL, Caller
 
@@ -25,6 +25,15 @@ _QUOTABLE = " !#$%&'()*+,/:;=?@[]"
 def _bearer(authorization: str | None) -> str:
     scheme, _, token = (authorization or "").partition(" ")
     return token.strip() if scheme == "Bearer" or scheme.lower() == "bearer" else ""
+
+
+def advertised_scopes(oauth: OAuth) -> list[str]:
+    """What a client should ask for: by default, the scopes that open something to use."""
+    return list(oauth.advertised_scopes) or [
+        scope
+        for scope, grant in oauth.scopes.items()
+        if not (grant.admin or grant.scrape or (grant.deny and grant.allow is None))
+    ]
 
 
 class Authenticator:
@@ -104,14 +113,7 @@ class Authenticator:
             await self._tokens.close()
 
     def _scopes(self) -> list[str]:
-        """What a client should ask for: by default, the scopes that open something to use."""
-        if self._oauth is None:
-            return []
-        return list(self._oauth.advertised_scopes) or [
-            scope
-            for scope, grant in self._oauth.scopes.items()
-            if not (grant.admin or grant.scrape or (grant.deny and grant.allow is None))
-        ]
+        return advertised_scopes(self._oauth) if self._oauth else []
 
     def _challenge(self, resource: str, denial: DeniedError | None = None) -> dict[str, str]:
         fields = {"realm": "prompt-gateway"}

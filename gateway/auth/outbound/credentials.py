@@ -6,7 +6,7 @@ import math
 import shlex
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
+from typing import Self
 
 from gateway import clock
 from gateway.auth.errors import CredentialsError
@@ -14,8 +14,6 @@ from gateway.auth.outbound.discovery import bearer_challenge
 from gateway.auth.outbound.token_requests import TokenRequests, union
 from gateway.auth.outbound.token_store import Tokens, TokenStore
 from gateway.auth.web import TIMEOUT
-from gateway.config.model import Server
-from gateway.state.interface import Cluster
 from gateway.tasks import Tasks, backoff
 
 log = logging.getLogger(__name__)
@@ -30,11 +28,13 @@ _GRANT_IS_OVER = ("invalid_grant", "invalid_client", "unauthorized_client", "bad
 
 
 class Credentials:
-    def __init__(self, name: str, server: Server, state_dir: Path, cluster: Cluster) -> None:
+    """The `Bearer` that keeps the tokens of one store usable. `name` is the upstream's."""
+
+    def __init__(self, name: str, requests: TokenRequests, store: TokenStore) -> None:
         self._name = name
-        self._requests = TokenRequests(server)
-        self._as_itself = self._requests.oauth.grant == "client_credentials"
-        self._store = TokenStore(name, server, state_dir, cluster)
+        self._requests = requests
+        self._store = store
+        self._needs_person = requests.oauth.grant in ("login", "per_caller")
         self._tokens: Tokens | None = None
         self._refused: str | None = None
         self._refusals = deque([-math.inf] * REJECTIONS, REJECTIONS)
@@ -45,8 +45,11 @@ class Credentials:
         self._updating: asyncio.Task[str] | None = None
         self._tasks = Tasks(CredentialsError)
 
+    def for_account(self, account: str) -> Self:
+        """As a `Keyring`, it has the same tokens for everybody."""
+        return self
+
     async def authorization(self) -> str:
-        """The value of the Authorization header."""
         header = self._header(self._tokens)
         if header is None:
             return await asyncio.shield(self._update_once())
@@ -55,7 +58,6 @@ class Credentials:
         return header
 
     async def rejected(self, authorization: str, challenge: str | None) -> bool:
-        """The upstream refused a token. True if `authorization()` has something new to say."""
         if authorization != self._header(self._tokens):
             return True
         asked = bearer_challenge(challenge)
@@ -79,8 +81,11 @@ class Credentials:
         header = f"Bearer {tokens.access_token}"
         return None if header == self._refused else header
 
+    def _renewable(self, tokens: Tokens | None) -> bool:
+        return not self._needs_person or bool(tokens and tokens.refresh_token)
+
     def _wants_renewal(self, tokens: Tokens | None) -> bool:
-        if not (self._as_itself or (tokens and tokens.refresh_token)):
+        if not self._renewable(tokens):
             return False
         return tokens is None or tokens.due() or self._header(tokens) is None
 
@@ -92,6 +97,7 @@ class Credentials:
     async def _update(self) -> str:
         self._look_at = clock.now() + LOOK_EVERY
         self._tokens = await self._store.load()
+        await self._store.update_file()
         if self._wants_renewal(self._tokens) and clock.now() >= self._retry_at:
             try:
                 await self._renew()
@@ -106,8 +112,11 @@ class Credentials:
             return header
         if self._wants_renewal(self._tokens):
             raise CredentialsError(self._failure or "the new token had already expired")
+        raise CredentialsError(self._no_token())
+
+    def _no_token(self) -> str:
         state = "its login has ended" if self._tokens else "nobody has logged in to it"
-        raise CredentialsError(f"{state}; run {self._login_command()}")
+        return f"{state}; {self._remedy()}"
 
     async def _renew(self) -> None:
         async with self._store.locked():
@@ -115,14 +124,15 @@ class Credentials:
             held = self._tokens = await self._store.load()
             if not self._wants_renewal(held):
                 return
-            if self._as_itself or held is None:
-                self._tokens = await self._store.save(await self._requests.as_itself(held))
-            else:
-                self._tokens = await self._refresh(held)
+            self._tokens = await self._obtain(held)
             # Some issuers hand out the same token again until it expires.
             self._refused = None
 
-    async def _refresh(self, held: Tokens) -> Tokens:
+    async def _obtain(self, held: Tokens | None) -> Tokens:
+        """Get new tokens, and store them."""
+        if held is None or not self._needs_person:
+            issued = await self._requests.without_browser(held, "client_credentials")
+            return await self._store.save(issued)
         try:
             token = held.refresh_token
             renewed = await self._requests.request(held, "refresh_token", refresh_token=token)
@@ -130,8 +140,8 @@ class Credentials:
             if error.code not in _GRANT_IS_OVER:
                 raise
             log.warning(
-                "The login has ended (%s); run %s",
-                *(error, self._login_command()),
+                "A login has ended (%s); %s",
+                *(error, self._remedy()),
                 extra={"upstream": self._name},
             )
             still_good = held.access_token if self._header(held) else None
@@ -149,13 +159,13 @@ class Credentials:
                 if held and self._misses(held, wanted):
                     scopes = union(held.scopes, wanted)
                     self._tokens = await self._store.amend(held, scopes=scopes)
-        if not self._as_itself:
+        if self._needs_person:
             log.warning(
-                "It asks for more scopes (%s); to grant them, run %s",
-                *(" ".join(wanted), self._login_command()),
+                "It asks for more scopes (%s); to grant them, %s",
+                *(" ".join(wanted), self._remedy()),
                 extra={"upstream": self._name},
             )
-        return self._as_itself
+        return not self._needs_person
 
     @staticmethod
     def _misses(tokens: Tokens | None, wanted: list[str]) -> bool:
@@ -163,5 +173,5 @@ class Credentials:
             tokens and len(tokens.scopes) < len(union(tokens.scopes, wanted)) <= _MOST_SCOPES
         )
 
-    def _login_command(self) -> str:
-        return f"`prompt-gateway login {shlex.quote(self._name)}`"
+    def _remedy(self) -> str:
+        return f"run `prompt-gateway login {shlex.quote(self._name)}`"

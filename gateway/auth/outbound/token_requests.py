@@ -1,8 +1,10 @@
 """Asking an authorization server for tokens. Authlib builds each request, and `Web` sends it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 from authlib.oauth2.auth import ClientAuth
@@ -15,7 +17,7 @@ from gateway.auth.issuers import Issuer
 from gateway.auth.outbound import discovery
 from gateway.auth.outbound.token_store import Client, Tokens
 from gateway.auth.reach import Reach
-from gateway.auth.web import Web
+from gateway.auth.web import Answer, Web
 from gateway.config.model import Server, UpstreamOAuth
 from gateway.telemetry import redact
 
@@ -35,7 +37,7 @@ def union(*scopes: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(scope for some in scopes for scope in some))
 
 
-def refusal(what: str, fields: dict[str, Any], otherwise: str = "") -> CredentialsError:
+def refusal(what: str, fields: Mapping[str, Any], otherwise: str = "") -> CredentialsError:
     """An OAuth error response (RFC 6749 5.2), as an error."""
     code, description = fields.get("error"), fields.get("error_description")
     told = ": ".join(part for part in (code, description) if isinstance(part, str)) or otherwise
@@ -70,12 +72,11 @@ class TokenRequests:
         """One of the issuer's endpoints, if it is as safe as the URL that led to the issuer."""
         return issuers.checked_url(what, url, self.oauth.issuer or self.server.url or "")
 
-    async def discover(self, earlier: Tokens | None) -> discovery.Protection:
-        """The upstream's issuer, which for a configured client must be the `earlier` one."""
+    async def discover(self, known: str | None) -> discovery.Protection:
+        """The upstream's issuer, which for a configured client must be the `known` one."""
         if self.oauth.issuer:
             issuer = await issuers.describe(self.web, self.oauth.issuer, configured=True)
             return await discovery.discover(self._guarded, self.server, configured=issuer)
-        known = earlier.client.issuer if earlier else None
         found = await discovery.discover(self._guarded, self.server, known)
         # A client id that is a URL is a metadata document, and good at any issuer.
         portable = (self.oauth.client_id or "").startswith("https://")
@@ -83,8 +84,8 @@ class TokenRequests:
         if bound and known not in (None, found.issuer.issuer):
             raise CredentialsError(
                 f"the upstream now names the issuer {found.issuer.issuer[:200]!r}, but its "
-                f"client_id belongs to {known!r}; if the change is right, run "
-                "`prompt-gateway login` with --new-issuer"
+                f"client_id belongs to {known!r}; if the change is right, set oauth.issuer to it, "
+                "or run `prompt-gateway login` with --new-issuer"
             )
         return found
 
@@ -93,48 +94,38 @@ class TokenRequests:
         return Client(
             issuer=found.issuer.issuer,
             token_url=token_url,
+            revocation_url=found.issuer.revocation_endpoint,
             resource=self.oauth.parameters.get("resource", found.resource),
             id=self.oauth.client_id or "",
             auth_method=auth_method(found.issuer, self.oauth.client_secret),
         )
 
-    async def as_itself(self, earlier: Tokens | None) -> Tokens:
-        """The client credentials grant."""
+    async def without_browser(self, earlier: Tokens | None, grant: str, **fields: str) -> Tokens:
+        """A grant that is one request: client credentials, or a token exchange."""
         if url := self.oauth.token_url:
             found = discovery.Protection(
                 discovery.canonical(self.server.url or ""), Issuer(discovery.canonical(url)), ()
             )
         else:
-            found = await self.discover(earlier)
+            found = await self.discover(earlier.client.issuer if earlier else None)
         scopes = self.oauth.scopes or union(found.scopes, earlier.scopes if earlier else ())
         asked = Tokens(client=self.configured_client(found), scopes=scopes)
+        fields |= self.parameters
         try:
-            return await self.request(asked, "client_credentials", scope=scopes, **self.parameters)
+            return await self.request(asked, grant, scope=scopes, **fields)
         except CredentialsError as error:
             if not url or error.code != "invalid_client":
                 raise
         # With no metadata to go by, this may be a server that takes the secret only in the body.
         client = msgspec.structs.replace(asked.client, auth_method="client_secret_post")
         asked = msgspec.structs.replace(asked, client=client)
-        return await self.request(asked, "client_credentials", scope=scopes, **self.parameters)
+        return await self.request(asked, grant, scope=scopes, **fields)
 
     async def request(self, held: Tokens, grant_type: str, /, **fields: Any) -> Tokens:
         """`held`, with the tokens that a grant brings."""
-        client = held.client
-        auth = ClientAuth(client.id, client.secret or self.oauth.client_secret, client.auth_method)
-        url, headers, body = auth.prepare(
-            "POST",
-            client.token_url,
-            {"content-type": "application/x-www-form-urlencoded"},
-            prepare_token_request(grant_type, resource=client.resource, **fields),
-        )
-        sent = clock.wall()
-        answer = await self.web.send(_ENDPOINT, url, body.encode(), headers)
-        # GitHub reports errors with status 200.
-        if answer.status != 200 or answer.document.get("error"):
-            basic = headers.get("Authorization", "").removeprefix("Basic ")
-            redact.register([auth.client_secret or "", basic], expiring=True)
-            raise refusal(_ENDPOINT, answer.document, f"HTTP {answer.status}")
+        client, sent = held.client, clock.wall()
+        form = prepare_token_request(grant_type, resource=client.resource, **fields)
+        answer = await self._post(_ENDPOINT, client, client.token_url, form)
         issued = issuers.parse(f"the answer of {_ENDPOINT}", answer.document, _Issued)
         token = issued.access_token
         if issued.token_type.lower() != "bearer" or not re.fullmatch("[ -~]+", token):
@@ -147,3 +138,23 @@ class TokenRequests:
             expires=life and sent + life,
             renew_at=life and sent + life - min(_RENEW_AHEAD, life / 4),
         )
+
+    async def revoke(self, held: Tokens) -> None:
+        """Ask the issuer to end these tokens (RFC 7009), if it offers that and answers."""
+        what, token = "the revocation endpoint", held.refresh_token or held.access_token
+        if token and held.client.revocation_url:
+            with suppress(CredentialsError):
+                url = self.endpoint(what, held.client.revocation_url)
+                await self._post(what, held.client, url, urlencode({"token": token}))
+
+    async def _post(self, what: str, client: Client, url: str, form: str) -> Answer:
+        auth = ClientAuth(client.id, client.secret or self.oauth.client_secret, client.auth_method)
+        as_form = {"content-type": "application/x-www-form-urlencoded"}
+        url, headers, body = auth.prepare("POST", url, as_form, form)
+        answer = await self.web.send(what, url, body.encode(), headers)
+        # GitHub reports errors with status 200.
+        if answer.status != 200 or answer.document.get("error"):
+            basic = headers.get("Authorization", "").removeprefix("Basic ")
+            redact.register([auth.client_secret or "", basic], expiring=True)
+            raise refusal(what, answer.document, f"HTTP {answer.status}")
+        return answer

@@ -1,4 +1,4 @@
-"""Where an upstream's tokens are kept: a private file, and the cluster if there are replicas."""
+"""Where an upstream's tokens are kept: a sealed file, and the cluster if there are replicas."""
 
 import asyncio
 import logging
@@ -6,17 +6,18 @@ import math
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-import filelock
 import msgspec
 
 from gateway import clock
 from gateway.auth.errors import CredentialsError
+from gateway.auth.outbound.token_file import LOCK_POLL, TokenFile
 from gateway.config.model import Server, UpstreamOAuth
-from gateway.state.files import write_whole
 from gateway.state.interface import Cluster
+from gateway.state.seal import Sealer
 from gateway.telemetry import redact
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 VERSION = 1
 _SHARED_FOR = 90 * 86400
 _LOCK_WAIT = 60
-_LOCK_POLL = 0.02
 
 
 class Client(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,13 +37,18 @@ class Client(msgspec.Struct, frozen=True, kw_only=True):
     auth_method: str
     secret: str | None = None
     """From registration. One that the config gives is not copied here."""
+    revocation_url: str | None = None
 
 
 class Tokens(msgspec.Struct, frozen=True, kw_only=True):
+    """What a grant has brought. With neither token, it records that a sign-in has ended."""
+
     version: int = VERSION
     saved: float = 0
     """Of two copies, the later one counts."""
     client: Client
+    sign_in: str = ""
+    """Stays through refreshes, and differs when a person signs in again, maybe as someone else."""
     scopes: tuple[str, ...] = ()
     """Those asked for so far, and those that the upstream has since found missing."""
     access_token: str | None = None
@@ -58,38 +63,51 @@ class Tokens(msgspec.Struct, frozen=True, kw_only=True):
         return not self.usable() or (self.renew_at is not None and clock.wall() >= self.renew_at)
 
 
-class _Versioned(msgspec.Struct):
-    version: int
+@dataclass(frozen=True, slots=True)
+class Vault:
+    """The places where tokens can be kept."""
+
+    state_dir: Path
+    sealer: Sealer
+    cluster: Cluster | None = None
+
+
+def binding(name: str, server: Server, owner: str = "") -> str:
+    """A digest of what tokens were issued for, so that an entry pointed elsewhere has none."""
+    oauth = server.oauth or UpstreamOAuth()
+    parts = [name, server.url, oauth.grant, oauth.client_id, oauth.token_url]
+    if oauth.grant in ("client_credentials", "token_exchange"):
+        parts += oauth.scopes
+    if oauth.issuer or oauth.parameters:
+        parts += [oauth.issuer, *map("=".join, sorted(oauth.parameters.items()))]
+    return sha256(msgspec.json.encode([*parts, owner] if owner else parts)).hexdigest()[:24]
 
 
 class TokenStore:
-    def __init__(
-        self, name: str, server: Server, state_dir: Path, cluster: Cluster | None = None
-    ) -> None:
-        oauth = server.oauth or UpstreamOAuth()
-        # Tokens are found by what they were issued for, so an entry that is pointed elsewhere
-        # starts with none.
-        binding = [name, server.url, oauth.grant, oauth.client_id, oauth.token_url]
-        if oauth.grant == "client_credentials":
-            binding += oauth.scopes
-        if oauth.issuer or oauth.parameters:
-            binding += [oauth.issuer, *map("=".join, sorted(oauth.parameters.items()))]
-        digest = sha256(msgspec.json.encode(binding)).hexdigest()[:24]
+    """The tokens of one upstream, or with an `owner` those of one caller there."""
+
+    def __init__(self, name: str, server: Server, vault: Vault, owner: str = "") -> None:
+        digest = binding(name, server, owner)
         readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-")
-        self.path = state_dir / "tokens" / f"{readable}-{digest}.json"
+        self.path = vault.state_dir / "tokens" / f"{readable}-{digest}.json"
+        # An exchanged token can be had again at any time.
+        exchanged = server.oauth is not None and server.oauth.grant == "token_exchange"
+        self._file = None if exchanged else TokenFile(self.path, vault.sealer)
         self._key = f"tokens:{digest}"
-        self._cluster = cluster if cluster is not None and cluster.shared else None
+        self._cluster = vault.cluster if vault.cluster and vault.cluster.shared else None
         self._unwritten: Tokens | None = None
         self._latest: Tokens | None = None
+        self._file_is_behind = False
+        self._turn = asyncio.Lock()
 
     async def load(self) -> Tokens | None:
         """The latest copy. A login on this machine reaches the other replicas from here."""
-        shared = None
-        if self._cluster and (stored := await self._cluster.get(self._key)):
-            shared = self._decode(stored, "the shared copy of the tokens")
-        own = self._read()
+        shared = _decode(await self._cluster.get(self._key)) if self._cluster else None
+        content = self._file.read() if self._file else None
+        own = _decode(content.data) if content else None
         copies = [copy for copy in (shared, own, self._unwritten) if copy is not None]
         latest = max(copies, key=lambda copy: copy.saved, default=None)
+        self._file_is_behind = bool(content and own and (content.outdated or own != latest))
         self._note(latest)
         if latest is not None and latest is not shared:
             await self._share(latest)
@@ -98,11 +116,42 @@ class TokenStore:
             self._unwritten = latest
         return latest
 
+    async def update_file(self) -> None:
+        """Rewrite a file that the last `load` found old in its format, secret or tokens."""
+        if self._file_is_behind:
+            with suppress(OSError, CredentialsError):
+                async with self.locked():
+                    if (latest := await self.load()) and self._file_is_behind:
+                        await self._write(latest)
+
     async def save(self, tokens: Tokens, *, must_write: bool = False) -> Tokens:
         """Store newly issued tokens."""
         after = self._latest.saved + 0.001 if self._latest else 0
         newest = msgspec.structs.replace(tokens, saved=max(clock.wall(), after))
         return await self._store(newest, must_write)
+
+    async def replace(self, tokens: Tokens) -> Tokens:
+        """Store a new sign-in, which a refresh of the old tokens must not write over."""
+        async with self.locked():
+            await self.load()
+            return await self.save(tokens, must_write=self._cluster is None)
+
+    async def remove(self) -> Tokens | None:
+        """Delete the tokens, and give them for the last time."""
+        if await self.load() is None and not self.path.exists():
+            return None
+        async with self.locked():
+            held = await self.load()
+            self._unwritten = None
+            try:
+                self.path.unlink(missing_ok=True)
+            except OSError as error:
+                raise CredentialsError(f"the tokens cannot be deleted: {error.strerror}") from None
+            if held and self._cluster:
+                # Another replica's file would bring them back, unless something outranks it.
+                client = msgspec.structs.replace(held.client, secret=None)
+                await self.save(Tokens(client=client))
+        return held
 
     async def amend(self, held: Tokens, **changes: object) -> Tokens:
         """Change a copy so that it outranks `held`, but not tokens issued since and not seen here.
@@ -115,8 +164,7 @@ class TokenStore:
     async def _store(self, tokens: Tokens, must_write: bool = False) -> Tokens:
         self._note(tokens)
         try:
-            await asyncio.to_thread(self._write, tokens)
-            self._unwritten = None
+            await self._write(tokens)
         except OSError as error:
             problem = f"tokens cannot be written to {self.path.parent}: {error.strerror}"
             if must_write:
@@ -126,35 +174,32 @@ class TokenStore:
         await self._share(tokens)
         return tokens
 
+    async def _write(self, tokens: Tokens) -> None:
+        if self._file:
+            await asyncio.to_thread(self._file.write, msgspec.json.encode(tokens))
+        self._unwritten = None if self._file else tokens
+
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
         """Keep other processes and replicas out: most refresh tokens work only once."""
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(_LOCK_WAIT):
-                    # Nobody shares tokens through a folder that cannot be written.
-                    with suppress(OSError):
-                        await self._lock_file(held)
+                    # A claim is the whole replica's, so it does not keep this one's tasks apart.
+                    await held.enter_async_context(self._turn)
+                    if self._file:
+                        await self._file.lock(held)
                     await self._claim(held)
             except TimeoutError:
                 raise CredentialsError("another process is still renewing the token") from None
             yield
-
-    async def _lock_file(self, held: AsyncExitStack) -> None:
-        self._make_folder()
-        lock = filelock.FileLock(self.path.with_suffix(".lock"), mode=0o600)
-        while True:
-            with suppress(filelock.Timeout):
-                held.enter_context(lock.acquire(blocking=False))
-                return
-            await asyncio.sleep(_LOCK_POLL)
 
     async def _claim(self, held: AsyncExitStack) -> None:
         if cluster := self._cluster:
             key = f"renewing:{self._key}"
             held.push_async_callback(cluster.release, key)
             while await cluster.claim(key) != cluster.replica:
-                await asyncio.sleep(_LOCK_POLL)
+                await asyncio.sleep(LOCK_POLL)
 
     def _note(self, tokens: Tokens | None) -> None:
         # Registered at each look, or other upstreams' new tokens would push these out.
@@ -165,31 +210,12 @@ class TokenStore:
 
     async def _share(self, tokens: Tokens) -> None:
         if self._cluster:
-            await self._cluster.put(self._key, msgspec.json.encode(tokens), _SHARED_FOR)
+            life = _SHARED_FOR if self._file else (tokens.expires or 0) - clock.wall()
+            await self._cluster.put(self._key, msgspec.json.encode(tokens), life)
 
-    def _read(self) -> Tokens | None:
-        try:
-            return self._decode(self.path.read_bytes(), str(self.path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise CredentialsError(f"{self.path} cannot be read: {error.strerror}") from None
 
-    @staticmethod
-    def _decode(stored: bytes, source: str) -> Tokens | None:
-        try:
-            version = msgspec.json.decode(stored, type=_Versioned).version
-            if version == VERSION:
-                return msgspec.json.decode(stored, type=Tokens)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            # Tokens can be had again, and the next ones replace the damage.
-            return None
-        raise CredentialsError(f"{source} has format {version}; this release reads {VERSION}")
-
-    def _make_folder(self) -> None:
-        for folder in (self.path.parent.parent, self.path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-    def _write(self, tokens: Tokens) -> None:
-        self._make_folder()
-        write_whole(self.path, msgspec.json.encode(tokens))
+def _decode(stored: bytes | None) -> Tokens | None:
+    try:
+        return msgspec.json.decode(stored, type=Tokens) if stored else None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None

@@ -12,6 +12,7 @@ from gateway.cli.options import ConfigFile
 from gateway.config.errors import ConfigError
 from gateway.config.load import load
 from gateway.config.model import Config, Server
+from gateway.protocol.caller import LOCAL
 from gateway.telemetry import redact
 from gateway.telemetry.logs import escape
 
@@ -36,9 +37,11 @@ def command(
 ) -> None:
     """Sign in to an upstream that uses OAuth, and store its tokens."""
     # Authlib is slow to import, and `--help` imports every command.
+    from gateway.accounts.personal import owner_of
     from gateway.auth.errors import CredentialsError
     from gateway.auth.outbound.login import login
-    from gateway.auth.outbound.token_store import TokenStore
+    from gateway.auth.outbound.token_store import TokenStore, Vault
+    from gateway.state.seal import Sealer
 
     async def show(url: str) -> None:
         print(f"To sign in to {escape(name)}, open this page:\n\n{url}\n", flush=True)
@@ -49,7 +52,8 @@ def command(
     loaded = load(config)
     redact.register(loaded.secrets)
     server = _server(loaded, name)
-    store = TokenStore(name, server, loaded.state_dir)
+    owner = owner_of(LOCAL) if server.connects else ""
+    store = TokenStore(name, server, Vault(loaded.state_dir, Sealer(loaded)), owner)
     try:
         tokens = asyncio.run(login(server, store, show, port=port, new_issuer=new_issuer))
     except CredentialsError as error:
@@ -57,7 +61,7 @@ def command(
     print(escape(f"Signed in to {name}. The tokens are in {store.path}"))
     if (
         server.oauth
-        and server.oauth.grant == "login"
+        and server.oauth.grant != "client_credentials"
         and tokens.expires
         and not tokens.refresh_token
     ):
@@ -75,4 +79,6 @@ def _server(config: Config, name: str) -> Server:
         raise ConfigError(escape(f"{name} is a command, and takes its credentials from `env`."))
     if server.oauth is None:
         raise ConfigError(escape(f"Add `oauth: {{}}` to {name}, so that it uses the login."))
+    if server.oauth.grant == "token_exchange":
+        raise ConfigError(escape(f"{name} takes each caller's own token, and needs no login."))
     return server

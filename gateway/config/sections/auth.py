@@ -87,6 +87,9 @@ class OAuth(Section):
         "Accepted values of `aud`. Needed unless `listen.public_url` is set.", ()
     )
     advertised_scopes: tuple[Filled, ...] = setting("Scopes that clients are told to ask for.", ())
+    console_client_id: Filled | None = setting(
+        "A public client at the issuer, through which people sign in to the console.", None
+    )
     group_claim: Filled = setting("The claim that lists a person's groups.", "groups")
     omits_empty_groups: bool = setting(
         "The provider leaves that claim out only for someone who is in no group.", False

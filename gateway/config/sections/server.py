@@ -15,6 +15,11 @@ from gateway.config.sections.tool_rules import ToolRules
 from gateway.config.sections.units import Count, Duration, Positive, Timeout
 from gateway.protocol import revisions
 
+ACCOUNT_HEADER = ":account"
+"""Carries a caller's account as far as the transport. No client can send a header of this name."""
+CONNECT, OWN_CONNECT = "connect", "connect_"
+"""With `grant: per_caller`: the gateway's tool, and what an upstream's own `connect` is called."""
+
 _OWN_PARAMETERS = (
     *("client_id", "client_secret", "code", "grant_type", "redirect_uri", "response_"),
     *("scope", "state", "subject_token", "uri", "body"),
@@ -54,8 +59,9 @@ def _parameters(parameters: dict[str, str]) -> dict[str, str]:
 class UpstreamOAuth(Section):
     """How the gateway signs in to an upstream."""
 
-    grant: Literal["login", "client_credentials"] = setting(
-        "`login` uses the token from `prompt-gateway login`; `client_credentials` needs no person.",
+    grant: Literal["login", "client_credentials", "per_caller", "token_exchange"] = setting(
+        "`login` uses the token from `prompt-gateway login`; `client_credentials` needs no person; "
+        "with `per_caller` each caller signs in; `token_exchange` trades the caller's own token.",
         "login",
     )
     client_id: Filled | None = setting("The gateway's client id at the provider.", None)
@@ -72,8 +78,11 @@ class UpstreamOAuth(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.grant == "client_credentials" and not (self.client_id and self.client_secret):
-            raise Invalid("`grant: client_credentials` needs `client_id` and `client_secret`")
+        confidential = self.grant in ("client_credentials", "token_exchange")
+        if confidential and not (self.client_id and self.client_secret):
+            raise Invalid(f"`grant: {self.grant}` needs `client_id` and `client_secret`")
+        if self.grant == "token_exchange" and not self.token_url:
+            raise Invalid("`grant: token_exchange` needs the issuer's `token_url`")
         if self.client_secret and not self.client_id:
             raise Invalid("is missing; add the id that `client_secret` belongs to", "client_id")
         return self
@@ -145,6 +154,34 @@ class Server(Section):
     tool_rules: SkipJsonSchema[tuple[ToolRules, ...]] = Field(default=(), exclude=True, repr=False)
     """What the client whose file this is says of its tools elsewhere. A tool must pass each."""
 
+    @property
+    def has_accounts(self) -> bool:
+        """Whether it is called with each caller's own OAuth token."""
+        return self.oauth is not None and self.oauth.grant in ("per_caller", "token_exchange")
+
+    @property
+    def connects(self) -> bool:
+        """Whether callers connect their accounts in a browser."""
+        return self.oauth is not None and self.oauth.grant == "per_caller"
+
+    @model_validator(mode="after")
+    def _forward_account(self) -> Self:
+        if self.has_accounts:
+            forwarded = self.forward_headers | {ACCOUNT_HEADER: ACCOUNT_HEADER}
+            object.__setattr__(self, "forward_headers", forwarded)
+        return self
+
+    @model_validator(mode="after")
+    def _keep_connect(self) -> Self:
+        for own, override in self.overrides.items() if self.connects else ():
+            if CONNECT in (own, override.name):
+                raise Invalid(
+                    f"with `grant: per_caller`, `{CONNECT}` is the gateway's tool, and the "
+                    f"server's own of that name is `{OWN_CONNECT}`",
+                    *("overrides", own),
+                )
+        return self
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.url and self.command:
@@ -152,7 +189,7 @@ class Server(Section):
         if not (self.url or self.command):
             raise Invalid("needs `url` (a server to reach) or `command` (a program to start)")
         if self.command:
-            for name in ("forward_headers", "ca_file", "oauth"):
+            for name in ("oauth", "forward_headers", "ca_file"):
                 if getattr(self, name):
                     raise Invalid("works only with `url`; give a program its `env` instead", name)
         if self.transport == "sse" and self.protocol == revisions.STATELESS:

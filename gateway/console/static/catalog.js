@@ -93,9 +93,9 @@ function refresh() {
   });
 }
 
-/** Lists again when the status shows that what upstreams offer may have changed, or the key has. */
-export function showCatalog({ upstreams }) {
-  const offers = key.get() + JSON.stringify(
+/** Lists again when the status shows that what upstreams offer may have changed, or the key or a connection has. */
+export function showCatalog({ upstreams }, connections) {
+  const offers = key.get() + JSON.stringify(connections) + JSON.stringify(
     Object.entries(upstreams).map(([name, { state, prefix, counts, withheld }]) => [name, state, prefix, counts, withheld.length]),
   );
   if (offers !== listedFor) refresh();

@@ -16,20 +16,20 @@ export class Refused extends Error {
   constructor(status, reason) {
     super(`HTTP ${status}: ${reason.slice(0, 300)}`);
     this.status = status;
+    this.body = reason;
   }
 }
 
 const credential = () => (key.get() ? { Authorization: `Bearer ${key.get()}` } : {});
 
-export async function load(path) {
-  const response = await fetch(`console/${path}`, {
-    headers: credential(),
-    cache: "no-store",
-    signal: AbortSignal.timeout(POLL_TIMEOUT_MS),
-  });
+async function request(path, options) {
+  const response = await fetch(`console/${path}`, { headers: credential(), cache: "no-store", ...options });
   if (!response.ok) throw new Refused(response.status, await response.text());
   return response.json();
 }
+
+export const load = (path) => request(path, { signal: AbortSignal.timeout(POLL_TIMEOUT_MS) });
+export const send = (path, body) => request(path, { method: "POST", body: JSON.stringify(body) });
 
 /** A value that a header cannot carry as it is goes in Base64 ("Value Encoding" in the specification). */
 function headerValue(value) {

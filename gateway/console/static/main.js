@@ -4,6 +4,7 @@ import { showCatalog } from "./catalog.js";
 import { Refused, key, load } from "./client.js";
 import { showClients } from "./connect.js";
 import { byId } from "./dom.js";
+import { arrive, offerIssuer, showAccounts } from "./member.js";
 import { showNotices } from "./notices.js";
 import { showTotals } from "./totals.js";
 import { POLL_SECONDS, remember } from "./traffic.js";
@@ -25,6 +26,7 @@ function askForKey(problem) {
   byId("health").replaceChildren();
   byId("key-problem").textContent = problem;
   byId("key").focus();
+  offerIssuer();
 }
 
 function reach(problem) {
@@ -33,27 +35,35 @@ function reach(problem) {
   document.body.classList.toggle("stale", Boolean(problem));
 }
 
-async function poll() {
+async function showOperations() {
+  const data = await load("data");
+  remember(data);
+  view(true);
+  showTotals(data);
+  showNotices(data.status);
+  showUpstreams(data);
+  return data.status;
+}
+
+async function poll(problem = "") {
   if (polling) return;
   polling = true;
   clearTimeout(timer);
   try {
-    const data = await load("data");
-    remember(data);
+    const me = await showAccounts();
+    document.body.classList.toggle("member", !me.admin);
+    const status = me.admin ? await showOperations() : { upstreams: {} };
     reach("");
     view(true);
-    showTotals(data);
-    showNotices(data.status);
-    showUpstreams(data);
-    showCatalog(data.status);
+    showCatalog(status, me.connections);
     if (!clientsShown) showClients(await load("snippets.json"), Boolean(key.get()));
     clientsShown = true;
   } catch (error) {
     const status = error instanceof Refused ? error.status : 0;
     if (status === 401 || (status === 403 && key.get())) {
       reach("");
-      const problem = status === 401 ? "The gateway does not accept this key." : "This key is not an admin's.";
-      return askForKey(key.get() ? problem : "");
+      const refusal = status === 401 ? "The gateway does not accept this key or token." : "This token has no access here.";
+      return askForKey(key.get() ? refusal : problem);
     }
     reach(`No current data from the gateway (${error.message}). Trying again.`);
   } finally {
@@ -98,4 +108,4 @@ byId("theme").addEventListener("click", () => {
 systemDark.addEventListener("change", applyTheme);
 
 applyTheme();
-poll();
+arrive().then(poll);

@@ -87,7 +87,8 @@ class Dispatcher:
     async def _vet(self, target: Target, call: Call, listing: Listing | None) -> Definition | None:
         """Raise what is wrong with a call. An old definition is never the reason for a refusal."""
         _, mount, kind, name, own = target
-        locked = mount.names.listed_only or call.read_only
+        pinned = mount.names.listed_only and not mount.names.is_connect(kind, own)
+        locked = pinned or call.read_only
 
         def refusal(listing: Listing | None) -> McpError | None:
             definition = listing.entries.get(own) if listing else None

@@ -156,7 +156,7 @@ def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Def
         listing.overridden[own] = ()
     if not names.offers(kind, own):
         return
-    if names.lock and not kind.by_uri:
+    if names.lock and not (kind.by_uri or names.is_connect(kind, own)):
         offered = wire.value(Raw(definition.body))
         if diff := names.lock.difference(mount.name, kind.key, own, offered):
             _withhold(listing, mount, kind, own, diff)

@@ -89,6 +89,16 @@ class Notices:
         mount = self._mounts.get(backend)
         return [each.call for each in self.listeners if mount and each.sees(mount)]
 
+    def replaced(self, backend: str, scope: Hashable) -> None:
+        mount = self._mounts.get(backend)
+        if mount is None:
+            return
+        for method in methods.LISTS:
+            self._cache.invalidate_one(mount.shelves[method], None, scope)
+        for listener in list(self.listeners):
+            if listener.sees(mount) and scope in mount.backend.list_scopes(listener.call):
+                listener.tell_everything_changed()
+
     def updated(self, backend: str) -> None:
         if mount := self._mounts.get(backend):
             self._invalidate(mount, methods.READ)

@@ -6,6 +6,7 @@ from msgspec import Raw
 
 from gateway.auth.inbound.rules import Filter
 from gateway.config.model import Config
+from gateway.config.sections.server import CONNECT, OWN_CONNECT
 from gateway.config.sections.tool_rules import passes
 from gateway.protocol import methods, wire
 from gateway.protocol.caller import Caller, Rules
@@ -33,6 +34,7 @@ class Exposure:
         self._tools = None if server.include_tools is None else frozenset(server.include_tools)
         self._no_tools = frozenset(server.exclude_tools)
         self._client_rules = server.tool_rules
+        self._connects = server.connects
         self.filtered = bool(
             not self._filter.permits_all
             or self._tools is not None
@@ -41,8 +43,20 @@ class Exposure:
             or self.overrides.renames
         )
 
+    def is_connect(self, kind: Kind, own: str) -> bool:
+        """Whether this is the gateway's tool for signing in, which nothing may hide."""
+        return self._connects and kind is methods.TOOLS and own == CONNECT
+
+    def _first_name(self, kind: Kind, own: str) -> str:
+        """The name that the server gave a tool, before it made way for the gateway's."""
+        return CONNECT if own == OWN_CONNECT and self.is_connect(kind, CONNECT) else own
+
     def offers(self, kind: Kind, own: str) -> bool:
         """Whether the filters pass an entry, by the name that it has before any override."""
+        if self._connects:
+            if self.is_connect(kind, own):
+                return True
+            own = self._first_name(kind, own)
         if kind is methods.TOOLS and not self._offers_tool(own):
             return False
         return self._filter.permits_all or self._filter.permits(own)
@@ -62,6 +76,11 @@ class Exposure:
 
     def passes(self, rules: Rules, kind: Kind, own: str) -> bool:
         """Rules judge a renamed entry by both its names, so that neither escapes a `deny`."""
+        if self._connects:
+            if self.is_connect(kind, own):
+                return rules.reaches(self.label)
+            before = self.overrides.original(kind, own) or own
+            return rules.permits(self.label, own, before, self._first_name(kind, before))
         if self.overrides.renames and (original := self.overrides.original(kind, own)):
             return rules.permits(self.label, own, original)
         return rules.permits(self.label, own)

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import Protocol
 
 from gateway import clock, web
+from gateway.auth.bearer import Keyring
 from gateway.auth.errors import CredentialsError
+from gateway.config.sections.server import ACCOUNT_HEADER
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.upstream.settings import UpstreamSettings
@@ -18,22 +19,10 @@ _PERSONAL = (400, 401, 403, 429, 431)
 """Where callers send headers of their own, these statuses concern only that caller."""
 
 
-class Credentials(Protocol):
-    """The gateway's own token for an upstream. The first two methods raise CredentialsError."""
-
-    async def authorization(self) -> str: ...
-
-    async def rejected(self, authorization: str, challenge: str | None) -> bool: ...
-
-    async def close(self) -> None: ...
-
-
 class Remote:
     """The URL of an upstream, and the HTTP client that all its connections share."""
 
-    def __init__(
-        self, settings: UpstreamSettings, url: str, credentials: Credentials | None
-    ) -> None:
+    def __init__(self, settings: UpstreamSettings, url: str, keyring: Keyring | None) -> None:
         self.settings = settings
         self.url = url
         self.answers_on_get = False
@@ -41,7 +30,7 @@ class Remote:
         self._client: web.Client | None = None
         self._static = {name.lower(): value for name, value in settings.server.headers.items()}
         self._lingering: list[Response] = []
-        self._credentials = credentials
+        self._keyring = keyring
 
     async def open(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
@@ -49,25 +38,35 @@ class Remote:
         """The response, which the caller must close."""
         if self._static:
             headers = {**self._static, **headers}
-        credentials = None if "authorization" in headers else self._credentials
+        credentials, account = None, ""
+        if self._keyring:
+            headers = dict(headers)
+            account = headers.pop(ACCOUNT_HEADER, "")
+            credentials = self._keyring.for_account(account)
         try:
             client = self._client or self._make_client()
             if credentials is None:
                 return await client.request(method, url, headers, body)
-            token = await credentials.authorization()
-            response = await client.request(method, url, {**headers, "authorization": token}, body)
-            if response.status not in (401, 403):
-                return response
-            response.close()
-            if not await credentials.rejected(token, response.header_list("www-authenticate")):
-                raise self.refusal(response)
-            token = await credentials.authorization()
-            return await client.request(method, url, {**headers, "authorization": token}, body)
+            # Twice, since the first new token may only be another replica's, and as stale.
+            for renewals in (2, 1, 0):
+                token = await credentials.authorization()
+                sent = {**headers, "authorization": token}
+                response = await client.request(method, url, sent, body)
+                if response.status not in (401, 403) or not renewals:
+                    break
+                response.close()
+                if not await credentials.rejected(token, response.header_list("www-authenticate")):
+                    raise self.refusal(response)
+            return response
         except WebError as error:
             raise self.broken(error) from None
         except CredentialsError as error:
             what = f"has no usable token: {error}"
-            raise self.settings.fault(Cause.DENIED, what, Reason.NO_TOKEN) from None
+            raise Fault(
+                *(self.settings.name, Cause.DENIED, what),
+                reason=Reason.NO_TOKEN,
+                about_caller=bool(account),
+            ) from None
 
     def _make_client(self) -> web.Client:
         settings = self.settings
@@ -141,8 +140,8 @@ class Remote:
         _close_all(self._lingering)
         if self._client:
             await self._client.aclose()
-        if self._credentials:
-            await self._credentials.close()
+        if self._keyring:
+            await self._keyring.close()
 
 
 def _close_all(responses: list[Response]) -> None:

@@ -15,6 +15,7 @@ from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import MalformedError
 
 _HEAD_BYTES = 1 << 16
+_SMALL_BODY = 1 << 16
 
 
 def head_size(request: BaseRequest) -> int:
@@ -39,6 +40,19 @@ async def read_body(request: BaseRequest, config: Config, claim: Claim) -> bytes
     if not claim.request(size := head_size(request) + len(data)):
         await claim.wait_for_request(size)
     return data
+
+
+async def read_small_body(request: BaseRequest, config: Config) -> bytes:
+    """For the console's requests, which may come from nobody known, and so have no budget."""
+    length = request.content_length or 0
+    if length > _SMALL_BODY:
+        message = f"The request is over the limit of {_SMALL_BODY:,} bytes for this path"
+        raise McpError(errors.INVALID_REQUEST, message, status=413, reason=Reason.OVER_LIMIT)
+    try:
+        async with asyncio.timeout(config.timeouts.slow_client):
+            return await request.content.readexactly(length) if length else b""
+    except (RequestPayloadError, HttpProcessingError, EOFError, TimeoutError):
+        raise MalformedError(errors.PARSE_ERROR, "The body did not arrive whole") from None
 
 
 async def _read_rest(request: BaseRequest, start: bytes, config: Config, claim: Claim) -> bytes:

@@ -1,8 +1,8 @@
 """Every HTTP request starts here: is it allowed, and which path does it want?"""
 
 import re
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 import orjson
@@ -14,7 +14,7 @@ from gateway.downstream import reading
 from gateway.downstream.adapters.base import as_mcp_error
 from gateway.downstream.front import Front
 from gateway.downstream.transports.http.admission import Admission
-from gateway.downstream.transports.http.body import head_size, read_body
+from gateway.downstream.transports.http.body import head_size, read_body, read_small_body
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.downstream.transports.http.exchanges import Exchanges
 from gateway.downstream.transports.http.guard import Guard, preflight
@@ -44,12 +44,30 @@ _NEEDS_A_KEY = {
 Page = Callable[[BaseRequest], Response]
 
 
+class Submitted(NamedTuple):
+    """A request to a path that may change something."""
+
+    caller: Caller | None
+    host: str
+    query: str
+    body: bytes
+
+
+class Action(NamedTuple):
+    """What serves such a path. `run` raises DeniedError."""
+
+    run: Callable[[Submitted], Awaitable[Response]]
+    needs_caller: bool
+
+
 class Pages(Protocol):
     """The operator's paths."""
 
     def probe(self, path: str) -> Response | None: ...
 
     def open(self, path: str) -> Response | None: ...
+
+    def action(self, method: str, path: str) -> Action | None: ...
 
     def guarded(self, path: str) -> tuple[Page, Callable[[Caller], bool]] | None: ...
 
@@ -180,6 +198,11 @@ class HttpFront:
             return error.status or 500, self._front.refusal(error, asked.id)
 
     async def _page(self, request: BaseRequest, path: str) -> Response:
+        if action := self._pages.action(request.method, path):
+            caller = await self._admission.verify(request) if action.needs_caller else None
+            body = await read_small_body(request, self._settings.config)
+            query = request.rel_url.raw_query_string
+            return await action.run(Submitted(caller, request.host, query, body))
         if request.method in ("GET", "HEAD"):
             described = self._admission.described_path(path)
             if described and _ENDPOINT.fullmatch(described):
