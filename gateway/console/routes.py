@@ -4,7 +4,7 @@ import functools
 import json
 import uuid
 from collections.abc import Callable
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from aiohttp.web_response import Response
@@ -18,6 +18,7 @@ URL_MARK = "https://gateway.invalid/mcp"
 
 _MISTAKES = (str(INVALID_PARAMS), str(RESOURCE_NOT_FOUND))
 """A wrong name or argument is the client's mistake, also when the upstream reports it."""
+_STATIC = Path(__file__).with_name("static")
 _TYPES = {
     "html": "text/html",
     "css": "text/css",
@@ -41,9 +42,9 @@ _HEADERS = {
 def _files() -> dict[str, tuple[bytes, str]]:
     """Each path's body and type. A request's path is only ever a key here, never a file name."""
     files = {
-        f"/console/{file.name}": (file.read_bytes(), media)
-        for file in (resources.files("gateway.console") / "static").iterdir()
-        if (media := _TYPES.get(file.name.rpartition(".")[2]))
+        f"/console/{file.relative_to(_STATIC).as_posix()}": (file.read_bytes(), media)
+        for suffix, media in _TYPES.items()
+        for file in _STATIC.rglob(f"*.{suffix}")
     }
     files["/"] = files.pop("/console/index.html")
     clients = {

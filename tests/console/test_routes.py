@@ -1,9 +1,12 @@
 import json
 import re
+from pathlib import Path
+from urllib.parse import urljoin
 
 import aiohttp
 import pytest
 
+from gateway import console as package
 from gateway.console.pages import OperatorPages
 from gateway.console.routes import Console
 from gateway.telemetry.metrics import Metrics
@@ -23,9 +26,11 @@ def test_all_that_the_page_refers_to_is_served_by_a_relative_path():
     while waiting:
         path = waiting.pop()
         served.add(path)
-        imports = re.findall(r'from "(?:\./)?([^"]+)"', console.page(path).text)
-        waiting |= {f"/console/{name}" for name in imports} - served
-    assert {"/console/base.css", "/console/completion.js"} <= served
+        imports = re.findall(r'^import (?:.* from )?"([^"]+)"', console.page(path).text, re.M)
+        waiting |= {urljoin(path, name) for name in imports} - served
+    static = Path(package.__file__).with_name("static")
+    files = {file.relative_to(static).as_posix() for file in static.rglob("*.*")}
+    assert served == {f"/console/{name}" for name in files - {"index.html"}}
 
 
 @pytest.mark.parametrize(

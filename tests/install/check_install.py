@@ -56,8 +56,8 @@ def test_an_installation_runs_the_demo_and_serves_the_console(source, tmp_path):
         base = running.url.removesuffix("/mcp")
         assert b"<title>" in fetch(f"{base}/")
         assert json.loads(fetch(f"{base}/console/snippets.json"))["open"]
-        names = [file.name for file in STATIC.iterdir() if file.name != "index.html"]
-        assert names
-        for name in names:
-            assert fetch(f"{base}/console/{name}")
+        files = [file for file in STATIC.rglob("*.*") if file.name != "index.html"]
+        assert files
+        for file in files:
+            assert fetch(f"{base}/console/{file.relative_to(STATIC).as_posix()}")
         assert running.interrupt() == (0, "")
