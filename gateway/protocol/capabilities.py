@@ -14,7 +14,7 @@ MAX_BYTES = 4096
 """A session id holds its client's capabilities, and must fit in a header."""
 
 _OFFICIAL = "io.modelcontextprotocol/"
-_CARRIED = frozenset({_OFFICIAL + "ui"})
+_CARRIED = frozenset({_OFFICIAL + "ui", _OFFICIAL + "skills"})
 """The other official extensions have methods of their own, or describe one hop."""
 _NOT_ROUTED = frozenset({"events", "claude/channel", "claude/channel/permission"})
 """Experiments that are known to have methods of their own."""
@@ -36,7 +36,7 @@ def _carried(extension: str) -> bool:
 
 
 def _passing(declared: Fields) -> Fields:
-    """The extensions and experiments that need no routing."""
+    """The extensions and experiments that work through the gateway."""
     groups = {
         group: {k: v for k, v in _objects(declared.get(group)).items() if _carried(k)}
         for group in ("extensions", "experimental")
@@ -153,6 +153,11 @@ class Offer:
 
     def serves(self, method: str) -> bool:
         """Whether the server has declared what this routed method needs."""
+        if method in methods.EXTENSION:
+            extension, setting = methods.EXTENSION[method]
+            settings = self.capabilities.get("extensions", {}).get(extension)
+            if settings is None or (setting and settings.get(setting) is not True):
+                return False
         return methods.CAPABILITY[method] in self.capabilities
 
     def has(self, capability: str, flag: str) -> bool:

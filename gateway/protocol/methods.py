@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from gateway.protocol import skills
+
 INITIALIZE = "initialize"
 PING = "ping"
 DISCOVER = "server/discover"
@@ -13,6 +15,8 @@ READ = "resources/read"
 SUBSCRIBE = "resources/subscribe"
 UNSUBSCRIBE = "resources/unsubscribe"
 COMPLETE = "completion/complete"
+GET_SKILL = "skills/get"
+READ_DIRECTORY = "resources/directory/read"
 
 ELICIT = "elicitation/create"
 SAMPLE = "sampling/createMessage"
@@ -41,6 +45,8 @@ class Kind:
     """The array that a result of `use_method` must have."""
 
     by_uri: bool = False
+    lockable: bool = False
+    """Whether the lock file pins its entries."""
 
     @property
     def notice(self) -> str:
@@ -52,8 +58,10 @@ class Kind:
         return f"{self.capability}ListChanged"
 
 
-PROMPTS = Kind("prompts", "prompt", "prompts/list", "name", "prompts", GET, "messages")
-TOOLS = Kind("tools", "tool", "tools/list", "name", "tools", CALL, "content")
+PROMPTS = Kind(
+    "prompts", "prompt", "prompts/list", "name", "prompts", GET, "messages", lockable=True
+)
+TOOLS = Kind("tools", "tool", "tools/list", "name", "tools", CALL, "content", lockable=True)
 RESOURCES = Kind(
     "resources", "resource", "resources/list", "uri", "resources", READ, "contents", by_uri=True
 )
@@ -65,17 +73,27 @@ TEMPLATES = Kind(
     "resources",
     by_uri=True,
 )
-KINDS = (PROMPTS, TOOLS, RESOURCES, TEMPLATES)
+SKILLS = Kind("skills", "skill", "skills/list", "uri", "resources", by_uri=True, lockable=True)
+KINDS = (PROMPTS, TOOLS, RESOURCES, TEMPLATES, SKILLS)
 
 LISTS = {kind.list_method: kind for kind in KINDS}
 USES = {kind.use_method: kind for kind in KINDS if kind.use_method}
 """The methods that name one entry. They alone may ask questions."""
+LOOKUPS = (GET_SKILL, READ_DIRECTORY)
+"""The methods that describe what is at one URI."""
 NOTICES = {kind.notice: tuple(k for k in KINDS if k.notice == kind.notice) for kind in KINDS}
 
 CAPABILITY = {method: kind.capability for method, kind in (LISTS | USES).items()} | {
-    COMPLETE: "completions"
+    COMPLETE: "completions",
+    **dict.fromkeys(LOOKUPS, "resources"),
 }
 """What a server must declare before it is sent each routed method."""
+EXTENSION = {
+    SKILLS.list_method: (skills.EXTENSION, None),
+    GET_SKILL: (skills.EXTENSION, None),
+    READ_DIRECTORY: (skills.EXTENSION, skills.DIRECTORY_READ),
+}
+"""The extension that it must declare as well, and any setting of that which must be true."""
 
 KNOWN = frozenset(
     {*CAPABILITY, INITIALIZE, PING, DISCOVER, LISTEN, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE}

@@ -33,6 +33,11 @@ class Reason(StrEnum):
     SESSION_REFUSED = auto()
     DISCONNECTED = auto()
 
+    # Reading a library.
+    NO_LIBRARY = auto()
+    GIT_FAILED = auto()
+    CANNOT_STORE = auto()
+
     # Waiting.
     LAUNCH_TIMEOUT = auto()
     CONNECT_TIMEOUT = auto()

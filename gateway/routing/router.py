@@ -16,12 +16,14 @@ from gateway.protocol.errors import McpError
 from gateway.routing.backend import Audience, Backend, ClientEvent, Status
 from gateway.routing.calls import prompt_tools, search_tools
 from gateway.routing.calls.dispatch import Dispatcher
+from gateway.routing.calls.skills import Lookups
 from gateway.routing.catalog.describe import describe
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.merge import Merger
 from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.catalog.owners import clashes
 from gateway.routing.catalog.search import ListSearch
+from gateway.routing.catalog.skill_guard import SkillGuard
 from gateway.routing.catalog.view import Links, View
 from gateway.routing.changes.listener import Listener
 from gateway.routing.changes.notices import Notices
@@ -76,6 +78,8 @@ class Router:
         self._search = ListSearch(self._merger, self._view, settings)
         self._tool_options = _tool_options(settings.config)
         self._dispatcher = Dispatcher(self._catalog, settings, metrics)
+        self._lookups = Lookups(settings)
+        self._skills = SkillGuard(self._catalog)
         self.mounts: dict[str, Mount] = {}
         self._warnings = ConfigWarnings(self._may_list)
         self._views: LRUCache[Endpoint, View] = LRUCache(_MAX_VIEWS)
@@ -100,6 +104,8 @@ class Router:
             return self._merger.merged(view, kind, call, trail)
         if method == methods.COMPLETE:
             return self._dispatcher.complete(view, call, trail)
+        if method in methods.LOOKUPS:
+            return self._lookups.look_up(view, call, trail)
         if method in (methods.DISCOVER, methods.INITIALIZE):
             return describe(view, call, trail)
         raise errors.method_not_found(method)
@@ -119,7 +125,7 @@ class Router:
             mounts = [mount for name, mount in self.mounts.items() if endpoint.has(name)]
             view = self._views[endpoint] = View(
                 *(mounts, own is not None, config.separator, _own_tools(config, endpoint)),
-                *(self._catalog, self._links),
+                *(self._catalog, self._links, self._skills),
             )
         return view
 

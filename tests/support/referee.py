@@ -50,6 +50,8 @@ class Schema:
         if "method" in message:
             if name := self.by_method.get(message["method"]):
                 return self.faults(name, message)
+            if message["method"].startswith(("skills/", "resources/directory/")):
+                return []
             return ["this revision has no such method"]
         if "error" in message:
             name = ERROR_TYPES.get(message["error"].get("code"))

@@ -16,6 +16,7 @@ from gateway.routing.calls.checks import problem, required_text
 from gateway.routing.calls.explain import Target, explained
 from gateway.routing.calls.reuse import Reuse
 from gateway.routing.catalog.lists import Catalog
+from gateway.routing.catalog.skill_guard import needs_guard
 from gateway.routing.catalog.view import View, unknown
 from gateway.routing.mount import Mount
 from gateway.routing.naming.entries import Definition
@@ -45,7 +46,11 @@ class Dispatcher:
         began = clock.now()
         try:
             route = view.direct(kind, name)
-            if route is None or not route[0].names.permits(call.caller, kind, route[1]):
+            if (
+                route is None
+                or needs_guard(route[0], kind, call)
+                or not route[0].names.permits(call.caller, kind, route[1])
+            ):
                 route = await view.route(kind, name, call)
             mount, own = route
             if call.retry and call.retry.upstream not in ("", mount.name):

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from gateway.protocol import methods, wire
+from gateway.protocol import methods, skills, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.wire import Fields
 from gateway.routing.catalog import own_tools
@@ -45,6 +45,10 @@ _GET: Fields = {
                 "description": "The prompt's arguments, each as text.",
                 "additionalProperties": {"type": "string"},
             },
+            "file": {
+                "type": "string",
+                "description": "Get this one of a skill's other files, such as references/a.md.",
+            },
         },
         "required": ["name"],
     },
@@ -72,6 +76,9 @@ async def _list(call: Call, trail: Trail, handle: Handle) -> Reply:
 async def _get(call: Call, trail: Trail, handle: Handle) -> Reply:
     arguments = wire.fields(call.params.get("arguments")) or {}
     params = {key: arguments[key] for key in ("name", "arguments") if key in arguments}
+    if file := wire.text(arguments.get("file")):
+        given = wire.fields(params.get("arguments")) or {}
+        params["arguments"] = msgspec.Raw(wire.encode({**given, skills.FILE: file}))
     reply = await handle(replace(call, method=methods.GET, params=params), trail)
     return reply if isinstance(reply, InputRequired) else _as_content(reply)
 
@@ -88,6 +95,9 @@ def _as_content(result: Result) -> Result:
             blocks.append(own_tools.text(f"[{role}]"))
         if "content" in message:
             blocks.append(message["content"])
+    if files := (result.get("_meta") or {}).get(skills.FILES):
+        listed = wire.encode(files).decode()
+        blocks.append(own_tools.text(f"get_prompt gives these files too, each as `file`: {listed}"))
     return {"content": blocks}
 
 

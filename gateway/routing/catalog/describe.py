@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway import clock
-from gateway.protocol import capabilities
+from gateway.protocol import capabilities, methods, skills
 from gateway.protocol.call import Call, Result
 from gateway.protocol.wire import Fields
 from gateway.routing.catalog.view import View
@@ -43,6 +43,12 @@ async def _merged(view: View, call: Call) -> Result:
                 declared[group] = offer.capabilities[group] | declared.get(group, {})
             if offer.instructions.strip():
                 texts[f"## {mount.names.label}\n"] = offer.instructions.strip()
+    offers = (offer for mount in mounts if (offer := mount.backend.offer(call)))
+    if with_skills := [offer for offer in offers if offer.serves(methods.GET_SKILL)]:
+        # The setting is a promise for every skill.
+        promised = all(offer.serves(methods.READ_DIRECTORY) for offer in with_skills)
+        settings = {skills.DIRECTORY_READ: True} if promised else {}
+        declared["extensions"] = declared["extensions"] | {skills.EXTENSION: settings}
     return _result(declared, _shared_out(texts))
 
 

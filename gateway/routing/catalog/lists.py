@@ -132,7 +132,7 @@ class Catalog:
         if fault.cause is Cause.UNUSABLE:
             mount.report(fault.what, fault.reason)
         offer = mount.backend.offer(call)
-        if offer and kind.capability not in offer.capabilities:
+        if offer and not offer.serves(kind.list_method):
             return Entry(UNDECLARED, 0, hinted_until=math.inf)
         last = self.last(mount, kind, call) if fault.cause is Cause.DENIED else None
         if last and not (last.public and fault.about_caller):

@@ -22,6 +22,7 @@ from gateway.protocol.wire import Encoded
 from gateway.routing.catalog import owners
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.owners import Part
+from gateway.routing.catalog.skill_guard import needs_guard
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
 from gateway.routing.naming.listing import UNDECLARED, Listing
@@ -119,7 +120,6 @@ class Merger:
         """Raises if there is nothing to merge."""
         mounts, began = view.visible_to(call.caller), clock.now()
         outcomes = await self._catalog.gather(mounts, kind, call)
-        trail.waited_since(began)
         parts = _Parts(public=not self._settings.config.auth.enabled)
         for mount in mounts:
             outcome = outcomes[mount]
@@ -127,6 +127,8 @@ class Merger:
                 parts.add(mount, kind, outcome)
             else:
                 self._stand_in(parts, view, mount, kind, call, outcome)
+        await _narrow_to_whole_skills(parts, view, kind, call)
+        trail.waited_since(began)
         has_own = kind is methods.TOOLS and view.tools
         if parts.failures and not has_own and _nobody_listed(kind, parts, call):
             if len(parts.failures) == 1:
@@ -172,6 +174,17 @@ class Merger:
         return encoded
 
 
+async def _narrow_to_whole_skills(parts: _Parts, view: View, kind: Kind, call: Call) -> None:
+    for at, (mount, listing) in enumerate(parts.lists):
+        if listing.provisional or (listing.entries and needs_guard(mount, kind, call)):
+            try:
+                access = await view.skills.access(mount, call)
+                parts.lists[at] = mount, access.narrowed(kind, listing)
+            except McpError:
+                parts.degrade(mount, MISSING)
+                parts.lists[at] = mount, listing.reserved()
+
+
 def _result(kind: Kind, listed: Encoded, answer: _Answer, now: float) -> Result:
     left = answer.hinted_until - now
     return {
@@ -189,7 +202,7 @@ def _nobody_listed(kind: Kind, parts: _Parts, call: Call) -> bool:
 
     def has_it(mount: Mount) -> bool:
         offer = mount.backend.offer(call)
-        return kind.capability in offer.capabilities if offer else kind in mount.latest
+        return offer.serves(kind.list_method) if offer else kind in mount.latest
 
     return not answered or any(map(has_it, parts.failures))
 

@@ -22,7 +22,7 @@ def _owners(
     losers = []
     for mount, listing in parts:
         for own, definition in listing.entries.items():
-            if rules is not None and not mount.names.passes(rules, kind, own):
+            if rules and not listing.judged and not mount.names.passes(rules, kind, own):
                 continue
             name = view.expose(mount, kind, own)
             # Without a prefix such a URI has no other form, and could cost a client the list.

@@ -154,9 +154,13 @@ def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Def
     names = mount.names
     if overridden := names.overrides.concerns(kind, own):
         listing.overridden[own] = ()
+    if definition.belonging:
+        listing.origins[own] = definition.belonging
     if not names.offers(kind, own):
-        return
-    if names.lock and not (kind.by_uri or names.is_connect(kind, own)):
+        if not ((kind.by_uri or definition.belonging) and names.may_admit(None, kind, own)):
+            return
+        listing.provisional = True
+    if names.lock and kind.lockable and not names.is_connect(kind, own):
         offered = wire.value(Raw(definition.body))
         if diff := names.lock.difference(mount.name, kind.key, own, offered):
             _withhold(listing, mount, kind, own, diff)

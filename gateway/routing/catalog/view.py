@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping
 
 from cachetools import LRUCache
 
-from gateway.protocol import errors, methods
+from gateway.protocol import errors, methods, skills
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError, NoResourceError
 from gateway.protocol.methods import Kind
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.own_tools import OwnTool
+from gateway.routing.catalog.skill_guard import SkillGuard
 from gateway.routing.mount import Mount
 from gateway.routing.naming import apps, names
 from gateway.routing.naming.listing import Listing
@@ -47,9 +48,11 @@ class View:
         tools: Mapping[str, OwnTool],
         catalog: Catalog,
         links: Links,
+        skills: SkillGuard,
     ) -> None:
         self.mounts = list(mounts)
         self.tools = tools
+        self.skills = skills
         self.own = own
         """Whether this is one upstream's endpoint, where names have no prefix."""
         self.forwarded = tuple({name for m in self.mounts for name in m.server.forward_headers})
@@ -93,7 +96,7 @@ class View:
     async def route(self, kind: Kind, name: str, call: Call) -> Route:
         """Raises as for an unknown name if there is no route that the caller may use."""
         route = self.direct(kind, name) or await self._search(kind, name, call)
-        if route is None or not route[0].names.permits(call.caller, kind, route[1]):
+        if route is None or not await self.skills.permits(route[0], kind, route[1], call):
             raise unknown(kind, name)
         return route
 
@@ -106,7 +109,8 @@ class View:
                     listing = await catalog.relist(mount, kind, call, anew=True)
                 if listing and name in listing.shortened:
                     return mount, listing.shortened[name]
-        plain = [mount for mount in self._plain if mount.names.permits(call.caller, kind, name)]
+        rules = call.caller.rules
+        plain = [mount for mount in self._plain if mount.names.may_admit(rules, kind, name)]
         if cut:
             # An unprefixed upstream that is itself a gateway may list names of this form.
             others = await self._listers(plain, kind, name, call)
@@ -117,7 +121,7 @@ class View:
             return app, name
         candidates = plain
         if kind.by_uri:
-            candidates = [m for m in self.mounts if m.names.permits(call.caller, kind, name)]
+            candidates = [m for m in self.mounts if m.names.may_admit(rules, kind, name)]
         if len(plain) == 1 and candidates == plain:
             return plain[0], name
         owner = await self._owner(candidates, kind, name, call, anew=False)
@@ -147,6 +151,8 @@ class View:
     ) -> Mount | None:
         owners = await self._listers(mounts, kind, name, call, anew)
         if not owners and kind is methods.RESOURCES:
+            owners = await self._with_skill_around(mounts, name, call, anew)
+        if not owners and kind is methods.RESOURCES:
             templates = await self._listings(mounts, methods.TEMPLATES, call, anew)
             owners = [
                 mount
@@ -161,6 +167,16 @@ class View:
         # Those that list it in just this form come first, and among them the config decides.
         exact = [mount for mount in owners if self.expose(mount, kind, name) == name]
         return exact[0] if exact else owners[0] if len(owners) == 1 else None
+
+    async def _with_skill_around(
+        self, mounts: list[Mount], uri: str, call: Call, anew: bool
+    ) -> list[Mount]:
+        """A skill's files and directories need not be among the listed resources."""
+        offers = ((mount, mount.backend.offer(call)) for mount in mounts)
+        able = [mount for mount, offer in offers if offer and offer.serves(methods.GET_SKILL)]
+        around = {f"{folder}/{skills.SKILL_FILE}" for folder in skills.folders(uri)}
+        listings = await self._listings(able, methods.SKILLS, call, anew)
+        return [mount for mount, listing in listings if listing.entries.keys() & around]
 
     async def _listers(
         self, mounts: list[Mount], kind: Kind, name: str, call: Call, anew: bool = False

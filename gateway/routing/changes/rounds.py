@@ -52,7 +52,7 @@ def _visible(mount: Mount, kind: Kind, listing: Listing, rules: Rules | None) ->
     return {
         name: definition.body
         for name, definition in listing.entries.items()
-        if rules is None or mount.names.passes(rules, kind, name)
+        if rules is None or mount.names.may_admit(rules, kind, name)
     }
 
 

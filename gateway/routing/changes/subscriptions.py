@@ -40,7 +40,9 @@ class Subscriptions:
 
         def deliver(params: Fields) -> None:
             updated = params["uri"]
-            if mount.names.permits(listener.call.caller, methods.RESOURCES, updated):
+            # The URI that was subscribed to may be permitted only as a file of its skill.
+            check = mount.names.may_admit if updated == own else mount.names.admits
+            if check(listener.call.caller.rules, methods.RESOURCES, updated):
                 exposed = updated if uri == own else view.expose(mount, methods.RESOURCES, updated)
                 listener.send(
                     methods.UPDATED, {**params, "uri": uri if updated == own else exposed}

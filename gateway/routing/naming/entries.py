@@ -4,16 +4,23 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from gateway.protocol import bounds, headers, methods, older, wire
+from gateway.protocol import bounds, headers, methods, older, skills, wire
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
 from gateway.routing.naming import schemas
 from gateway.routing.naming.fixed_arguments import FixedArguments
+
+
+class Belonging(NamedTuple):
+    """What ties an entry to the rest of its skill, or to the name of its file."""
+
+    origin: skills.Origin
+    files: tuple[str, ...] = ()
 
 
 class Definition(msgspec.Struct, gc=False):
@@ -25,6 +32,20 @@ class Definition(msgspec.Struct, gc=False):
     wraps_output: bool = False
     read_only: bool = False
     fixed: FixedArguments | None = None
+    belonging: Belonging | None = None
+
+
+class _SkillFile(msgspec.Struct):
+    uri: str
+
+
+class _FrontMatter(msgspec.Struct):
+    name: str
+
+
+class _Skill(msgspec.Struct):
+    frontmatter: _FrontMatter
+    resources: list[_SkillFile] | Literal["dynamic"]
 
 
 class _Argument(msgspec.Struct):
@@ -149,10 +170,15 @@ def define(kind: Kind, name: str, entry: Fields) -> Definition:
         entry["annotations"] = wire.without_nulls(annotations)
     head = {kind.name_field: name}
     name_ends = len(wire.encode(head)) - 1
+    if kind is methods.SKILLS:
+        body = wire.encode({**head, **entry, **head})
+        return Definition(body, name_ends, belonging=_skill(name, body, _origin(checked)))
     entry = {**head, "name": name, **entry, **head}
     if kind is not methods.TOOLS:
         required = tuple([each.name for each in checked.get("arguments", ()) if each.required])
-        return Definition(wire.encode(entry), name_ends, required)
+        origin = _origin(checked) if kind is methods.PROMPTS and "_meta" in checked else None
+        belonging = Belonging(origin) if origin and (origin.skill or origin.name) else None
+        return Definition(wire.encode(entry), name_ends, required, belonging=belonging)
     schema = entry.get("inputSchema")
     mirrors = headers.mirrors(schema) if schema else ()
     if not older.is_object_schema(schema):
@@ -163,3 +189,22 @@ def define(kind: Kind, name: str, entry: Fields) -> Definition:
     wraps = "outputSchema" in entry and not older.is_object_schema(entry["outputSchema"])
     read_only = "annotations" in checked and checked["annotations"].read_only_hint
     return Definition(wire.encode(entry), name_ends, (), mirrors, wraps, read_only)
+
+
+def _origin(checked: Fields) -> skills.Origin | None:
+    try:
+        return msgspec.json.decode(checked["_meta"][skills.ORIGIN], type=skills.Origin)
+    except (KeyError, msgspec.ValidationError):
+        return None
+
+
+def _skill(uri: str, body: bytes, origin: skills.Origin | None) -> Belonging:
+    if skills.root(uri) == uri or len(uri) > skills.LONGEST_URI:
+        raise ValueError(f"its uri must end in /SKILL.md within {skills.LONGEST_URI} characters")
+    try:
+        skill = msgspec.json.decode(body, type=_Skill)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"it is malformed: {error}") from None
+    files = () if isinstance(skill.resources, str) else [each.uri for each in skill.resources]
+    named = skills.Origin(origin.digest if origin else "", skill.frontmatter.name, skill=True)
+    return Belonging(named, tuple(files))

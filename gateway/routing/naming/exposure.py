@@ -8,7 +8,7 @@ from gateway.auth.inbound.rules import Filter
 from gateway.config.model import Config
 from gateway.config.sections.server import CONNECT, OWN_CONNECT
 from gateway.config.sections.tool_rules import passes
-from gateway.protocol import methods, wire
+from gateway.protocol import methods, skills, wire
 from gateway.protocol.caller import Caller, Rules
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import apps, names
@@ -67,12 +67,36 @@ class Exposure:
         return not self._client_rules or all(passes(rules, own) for rules in self._client_rules)
 
     def permits(self, caller: Caller, kind: Kind, own: str) -> bool:
-        """The one access check, on a name or URI without its prefix."""
+        """The access check on a name or URI without its prefix. `SkillGuard` adds to it."""
+        return self.admits(caller.rules, kind, own) if self.filtered or caller.rules else True
+
+    def admits(self, rules: Rules | None, kind: Kind, own: str) -> bool:
         if self.filtered:
             original = self.overrides.original(kind, own)
             if original is None or not self.offers(kind, original):
                 return False
-        return caller.rules is None or self.passes(caller.rules, kind, own)
+        return rules is None or self.passes(rules, kind, own)
+
+    def admits_one_of(self, rules: Rules | None, names: list[str]) -> bool:
+        """For a skill, which goes by several names. None of them may be denied."""
+        if not names or not self._filter.permits(*names):
+            return False
+        return rules is None or rules.permits(self.label, *names)
+
+    def denies(self, rules: Rules | None, name: str) -> bool:
+        return self._filter.denies(name) or (rules is not None and rules.denies(self.label, name))
+
+    def may_admit(self, rules: Rules | None, kind: Kind, own: str) -> bool:
+        """Whether it is admitted, or could be as a part of a skill that is."""
+        if self.admits(rules, kind, own):
+            return True
+        if kind is methods.TOOLS or self.denies(rules, own):
+            return False
+        uri = own if kind.by_uri else f"{skills.SCHEME}{own}/{skills.SKILL_FILE}"
+        likely = [uri, *skills.likely_names(uri)]
+        return any(map(self._filter.permits, likely)) and (
+            rules is None or any(rules.permits(self.label, name) for name in likely)
+        )
 
     def passes(self, rules: Rules, kind: Kind, own: str) -> bool:
         """Rules judge a renamed entry by both its names, so that neither escapes a `deny`."""
@@ -103,7 +127,18 @@ class Exposure:
         """An entry's JSON under its exposed name."""
         head = b'{"%b":%b' % (kind.name_field.encode(), wire.encode(name))
         body = head + definition.body[definition.name_ends :]
+        if kind is methods.SKILLS:
+            return self._with_file_links(body)
         return self._with_app_links(body) if kind is methods.TOOLS else body
+
+    def _with_file_links(self, skill: bytes) -> bytes:
+        entry = wire.fields(Raw(skill)) or {}
+        if wire.items(entry["resources"]) is not None:
+            entry["resources"] = [
+                {**file, "uri": self.expose(methods.RESOURCES, wire.text(file["uri"]) or "")}
+                for file in wire.objects(entry["resources"])
+            ]
+        return wire.encode(entry)
 
     def _with_app_links(self, tool: bytes) -> bytes:
         meta = apps.with_pages_exposed(apps.meta_of(tool), partial(self.expose, methods.RESOURCES))

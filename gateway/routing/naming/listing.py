@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gateway.routing.naming.entries import Definition
+from gateway.routing.naming.entries import Belonging, Definition
 
 _ENTRY_OVERHEAD = 250
 
@@ -23,6 +23,12 @@ class Listing:
     """The own names that an override met, each with the fixed arguments that it does not have."""
     displaced: list[str] = field(default_factory=list)
     """The own names that an override has given to another entry."""
+    origins: dict[str, Belonging] = field(default_factory=dict)
+    """By own name, also of the entries that were left out: hiding one hides its whole skill."""
+    provisional: bool = False
+    """Whether an entry passed the filters only because its skill may pass them."""
+    judged: bool = False
+    """Whether it has been narrowed to what one caller may use."""
     shortened: dict[str, str] = field(default_factory=dict)
     source: bytes = b""
     """The entries as they came, while other replicas may want them."""

@@ -1,4 +1,4 @@
-"""The lock file: the prompt and tool definitions that an operator has accepted."""
+"""The lock file: the prompt, tool and skill definitions that an operator has accepted."""
 
 import difflib
 import json
@@ -15,11 +15,11 @@ from gateway.routing.naming import canonical, entries
 from gateway.state.files import write_whole
 
 FORMAT_VERSION = 1
-KINDS = ("prompts", "tools")
+KINDS = {kind.key: kind for kind in methods.KINDS if kind.lockable}
 
 Definition = dict[str, Any]
 Entry = tuple[str, str, str]
-"""A server's key in the config, a kind, and the server's own name for the prompt or tool."""
+"""A server's key in the config, a kind, and the server's own name or URI for the entry."""
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -45,7 +45,7 @@ class Lock:
         """Accept these definitions, each given after its server and kind."""
         accepted: dict[Entry, frozenset[Form]] = {}
         for server, kind, definition in definitions:
-            entry = (server, kind, definition["name"])
+            entry = (server, kind, definition[KINDS[kind].name_field])
             accepted[entry] = accepted.get(entry, frozenset()) | {Form.of(definition)}
         return cls(accepted)
 
@@ -65,7 +65,7 @@ class Lock:
                 for kind, definitions in kinds.items()
                 for definition in definitions
             )
-            if not all(kind in KINDS and isinstance(name, str) for _, kind, name in lock.accepted):
+            if not all(isinstance(name, str) for _, _, name in lock.accepted):
                 raise TypeError
         except FileNotFoundError:
             raise ConfigError(

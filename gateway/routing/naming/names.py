@@ -7,6 +7,8 @@ from urllib.parse import quote, unquote
 
 from pydantic import AnyUrl
 
+from gateway.protocol import skills
+
 DIGEST_LENGTH = 9
 """The end of a shortened name: `_` and eight hex digits."""
 
@@ -45,7 +47,12 @@ def ends_in_digest(name: str) -> bool:
 
 
 def qualify(prefix: str, uri: str) -> str:
-    """`memo://notes` becomes `memo://prefix__notes`. This holds for a template's expansions too."""
+    """`memo://notes` becomes `memo://prefix__notes`. This holds for a template's expansions too.
+
+    A skill's folder must keep the skill's name, so there the prefix is a folder of its own.
+    """
+    if prefix and uri.startswith(skills.SCHEME):
+        return f"{skills.SCHEME}{prefix}/{uri.removeprefix(skills.SCHEME)}"
     parts = _PARTS.match(uri)
     if not prefix or parts is None:
         return uri
@@ -77,6 +84,10 @@ def qualify_resource(prefix: str, uri: str) -> str:
 
 def unqualify(uri: str) -> tuple[str, str] | None:
     """The prefix and the own URI, if this has the qualified form."""
+    if uri.startswith(skills.SCHEME):
+        prefix, slash, own = uri.removeprefix(skills.SCHEME).partition("/")
+        if not f"{prefix}/~".endswith(_ESCAPED):
+            return (prefix, skills.SCHEME + own) if slash else None
     found = _QUALIFIED.fullmatch(uri)
     if found is None:
         return None
