@@ -96,6 +96,10 @@ class Core:
         return self._settings.config
 
     def _make_backend(self, name: str, audience: Audience) -> Backend:
+        if self.config.servers[name].is_library:
+            from gateway.library.backend import Library
+
+            return Library(name, self.config, audience)
         if self.config.servers[name].has_accounts:
             return self._accounts().backend(name, audience, partial(self._make_upstream, name))
         return self._make_upstream(name, audience, self._credentials(name))

@@ -37,6 +37,10 @@ _FIXES: dict[str, str] = {
     Reason.CERTIFICATE: "If a private authority signed its certificate, name that in `ca_file`.",
     Reason.NOT_AN_ENDPOINT: "Check that `url` is the MCP endpoint itself; most end in /mcp or "
     "/sse.",
+    Reason.NO_LIBRARY: "Create the folder, or correct `folder`.",
+    Reason.GIT_FAILED: "Check `git` and `ref`, and that `git ls-remote` works there without asking "
+    "for a password.",
+    Reason.CANNOT_STORE: "Set `state_dir` to a folder that this user may write to.",
     Reason.BUSY: _SEE_ITS_LOG,
     Reason.SERVER_FAILED: _SEE_ITS_LOG,
     Reason.UNREACHABLE: _CHECK_THE_URL,
@@ -89,6 +93,18 @@ def of_models(models: Json) -> Iterator[Finding]:
             message = f"Search goes by words only. The model {source!r} did not load: "
             fix = "Install the gateway with its `embeddings` extra, and check `search.model`."
             yield Finding("error", None, message + about["error"], fix)
+
+
+def of_library(name: str, about: Json) -> Iterator[Finding]:
+    """For an upstream's status, which has these fields only if it is a library."""
+    for problem in about.get("problems", ()):
+        where = problem["path"] + (f":{problem['line']}" if problem["line"] else "")
+        yield Finding(problem["level"], name, f"{where}: {problem['message']}")
+    if about.get("outdated"):
+        yield failure(name, about, f"serves an earlier commit, because it {about['last_error']}")
+    if about.get("prompt_files") == 0:
+        fix = "Add a SKILL.md, a *.prompt.md, or Markdown files in a folder `commands`."
+        yield Finding("error", name, "has no prompt or skill to serve", fix)
 
 
 def of_config(config: Config) -> Iterator[Finding]:

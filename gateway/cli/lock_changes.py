@@ -53,14 +53,14 @@ def withheld(status: Json) -> list[Change]:
 
 
 async def offered(gateway: source.Source, name: str) -> list[tuple[str, str, Definition]]:
-    """One upstream's prompts and tools, each after the upstream's name and its kind."""
-    declared = (await gateway.request(methods.DISCOVER, {}, name))["capabilities"]
+    """One upstream's prompts, tools and skills, each after the upstream's name and its kind."""
+    offer = await source.offer(gateway, name)
     return [
         (name, kind.key, definition)
         # Some servers suit their lists to the questions that a client can answer.
         for client in (capabilities.NONE, capabilities.EVERY)
-        for kind in (methods.PROMPTS, methods.TOOLS)
-        if kind.capability in declared
+        for kind in methods.KINDS
+        if kind.lockable and offer.serves(kind.list_method)
         for definition in await source.current_list(gateway, name, kind, client.declared)
     ]
 

@@ -18,6 +18,16 @@ _CONFIG = typer.Option(
 
 ConfigFile = Annotated[Path, _CONFIG]
 OptionalConfigFile = Annotated[Path | None, _CONFIG]
+LibraryFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--folder",
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="Use this folder of prompt and skill files in place of a config.",
+    ),
+]
 
 HEADER_VARIABLES = "GATEWAY_HEADER_"
 
@@ -45,6 +55,19 @@ def caller_headers() -> dict[str, str]:
     }
 
 
+def _is_typed(context: typer.Context, name: str) -> bool:
+    return getattr(context.get_parameter_source(name), "name", None) == "COMMANDLINE"
+
+
+def check_folder_is_alone(context: typer.Context) -> None:
+    """`--folder` beats a config or a URL in the environment, but not one that was typed."""
+    for name in ("config", "url"):
+        if _is_typed(context, name):
+            raise typer.BadParameter(
+                "give one of them, not both", param_hint=f"--folder or --{name}"
+            )
+
+
 def target(context: typer.Context, config: Path | None, url: str | None) -> Path | str:
     """The config or the URL to ask. One on the command line beats one in the environment."""
     given: dict[str, Path | str] = {}
@@ -52,11 +75,7 @@ def target(context: typer.Context, config: Path | None, url: str | None) -> Path
         given["config"] = Path(config)
     if url is not None:
         given["url"] = url
-    typed = [
-        value
-        for name, value in given.items()
-        if getattr(context.get_parameter_source(name), "name", None) == "COMMANDLINE"
-    ]
+    typed = [value for name, value in given.items() if _is_typed(context, name)]
     chosen = typed or list(given.values())
     if len(chosen) != 1:
         raise typer.BadParameter(

@@ -49,8 +49,8 @@ class Remote:
     ) -> Json:
         url = f"{self._root}/servers/{quote(server, safe='')}/mcp" if server else self._endpoint
         mirrored = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
-        if "name" in params:
-            mirrored[headers.NAME] = headers.encode(params["name"])
+        if kind := methods.USES.get(method):
+            mirrored[headers.NAME] = headers.encode(params[kind.name_field])
         meta = revisions.stateless_meta(capabilities or {}) | params.get("_meta", {})
         meta[revisions.CLIENT_INFO] = revisions.IDENTITY
         request = wire.request(next(self._ids), method, params | {"_meta": meta})

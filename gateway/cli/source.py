@@ -7,15 +7,17 @@ from typing import Any, Protocol, TypeVar
 
 import typer
 
-from gateway.cli import interrupt
+from gateway.cli import interrupt, options
 from gateway.cli.remote import Json, Remote
 from gateway.cli.terminal import console, line, note, print_json
+from gateway.config.folder import of_folder
 from gateway.config.load import load
 from gateway.config.model import Config
 from gateway.protocol import wire
+from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import INTERNAL_ERROR, McpError
-from gateway.protocol.methods import Kind
-from gateway.protocol.revisions import STALE
+from gateway.protocol.methods import DISCOVER, Kind
+from gateway.protocol.revisions import STALE, STATELESS
 
 T = TypeVar("T")
 
@@ -48,6 +50,15 @@ def loaded(target: Path | str) -> Config | str:
     return load(target) if isinstance(target, Path) else target
 
 
+def chosen(
+    context: typer.Context, config: Path | None, url: str | None, folder: Path | None
+) -> Config | str:
+    if folder is None:
+        return loaded(options.target(context, config, url))
+    options.check_folder_is_alone(context)
+    return of_folder(folder)
+
+
 @asynccontextmanager
 async def opened(target: Config | str, verbose: bool) -> AsyncIterator[Source]:
     """With a config, this waits until each upstream is up or down, and ends them all afterwards."""
@@ -58,6 +69,11 @@ async def opened(target: Config | str, verbose: bool) -> AsyncIterator[Source]:
 
     async with local.started(target, verbose) as core:
         yield core
+
+
+async def offer(gateway: Source, server: str) -> Offer:
+    declared = (await gateway.request(DISCOVER, {}, server))["capabilities"]
+    return Offer(STATELESS, declared)
 
 
 async def current_list(

@@ -49,6 +49,9 @@ def _names_a_secret(name: str) -> bool:
 
 def _of_server(server: Server) -> Iterator[str]:
     yield from _in_url(server.url or "")
+    # Elsewhere the user is `git`, or a person's name.
+    if server.git and server.git.lower().startswith(("http:", "https:")):
+        yield from _in_url(server.git)
     for name, value in server.headers.items():
         if name.lower() not in _PLAIN_HEADERS:
             yield from credential_parts(value)

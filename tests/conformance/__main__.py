@@ -10,7 +10,7 @@ from functools import partial
 from . import suite
 from .driver import SCENARIOS
 from .expected import NOT_EXPRESSIBLE
-from .processes import fixture, gateway
+from .processes import ROOT, fixture, gateway
 from .suite import RESULTS, REVISIONS
 
 
@@ -42,6 +42,19 @@ def server():
                 yield suite.server_scenario(url, revision, scenario, "new-session")
 
 
+def skills():
+    """The demo's library, and the same through a second gateway."""
+    library = {"team": {"folder": str(ROOT / "gateway/demo/library")}}
+    with (
+        gateway(library, RESULTS / "library-gateway.log") as first,
+        gateway({"first": {"url": first}}, RESULTS / "second-gateway.log") as second,
+    ):
+        for label, url in {"library": first, "second-gateway": second}.items():
+            for part in ("enumeration", "manifest", "directory"):
+                scenario = f"sep-2640-skills-{part}"
+                yield suite.server_scenario(url, REVISIONS["stateless"], scenario, label)
+
+
 def client():
     for revision in REVISIONS.values():
         names = [
@@ -68,7 +81,7 @@ def auth():
         yield suite.judge(f"authorization scenarios of {revision}", outcomes, names)
 
 
-PARTS = {part.__name__: part for part in (direct, server, client, auth)}
+PARTS = {part.__name__: part for part in (direct, server, skills, client, auth)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

@@ -53,7 +53,7 @@ async def test_the_client_snippets_url_serves_the_official_sdk(running):
 async def test_every_printed_prompt_renders_and_every_resource_reads(running, connect, revision):
     client = await connect(running.url, revision)
     prompts = (await client.request("prompts/list"))["prompts"]
-    assert len(prompts) == 7
+    assert len(prompts) == 10
     for prompt in prompts:
         assert f"\n{prompt['name']} " in running.printed
         needed = {each["name"]: "BUG-102" for each in prompt["arguments"] if each["required"]}
@@ -61,7 +61,7 @@ async def test_every_printed_prompt_renders_and_every_resource_reads(running, co
         text = result["messages"][0]["content"]["text"]
         assert ("BUG-102" in text) == bool(needed)
     uris = await client.names("resources")
-    assert len(uris) == 4
+    assert len(uris) == 6
     for uri in uris:
         assert (await client.request("resources/read", {"uri": uri}))["contents"][0]["text"]
 

@@ -13,13 +13,13 @@ from gateway import clock
 from gateway.cli import findings, lock_changes, source
 from gateway.cli.findings import Finding
 from gateway.cli.lock_changes import Change
-from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
+from gateway.cli.options import AsJson, GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, note, print_json, print_table
 from gateway.config.model import Config
 from gateway.protocol import errors, methods
 from gateway.protocol.errors import McpError
-from gateway.routing.naming.lock import Lock
+from gateway.routing.naming.lock import KINDS, Lock
 from gateway.search.searcher import Searcher
 from gateway.state import keyfile
 
@@ -42,6 +42,7 @@ class Row:
 def command(
     context: typer.Context,
     config: OptionalConfigFile = None,
+    folder: LibraryFolder = None,
     url: GatewayUrl = None,
     diff: Annotated[
         bool, typer.Option("--diff", help="Show every difference from the lock file in full.")
@@ -50,7 +51,7 @@ def command(
     verbose: Verbose = False,
 ) -> None:
     """Check a config and each of its upstreams, and say what to fix."""
-    asked = source.loaded(target(context, config, url))
+    asked = source.chosen(context, config, url, folder)
     if isinstance(asked, Config):
         _check_serving(asked)
     rows, found, changes = source.run(_examine(asked, verbose), as_json)
@@ -116,6 +117,7 @@ async def _examine(
         for name, about in after["upstreams"].items():
             if name in rows:
                 rows[name].transport, rows[name].revision = about["transport"], about["revision"]
+                found += findings.of_library(name, about)
         changes = {*lock_changes.withheld(after), *lock_changes.withheld(before)}
         if isinstance(asked, Config) and asked.lock_file:
             listed = [name for name, row in rows.items() if row.counts]
@@ -158,7 +160,8 @@ async def _from_lock(
             overrides = config.servers[name].overrides.items()
             originals = {override.name: own for own, override in overrides}
             for _, kind, definition in await lock_changes.offered(gateway, name):
-                for own in (definition["name"], originals.get(definition["name"], "")):
+                shown = definition[KINDS[kind].name_field]
+                for own in (shown, originals.get(shown, "")):
                     missing.discard((name, kind, own))
             unknown.remove(name)
 
@@ -173,11 +176,12 @@ async def _probe(gateway: source.Source, name: str, about: Json) -> tuple[Row, F
     if row.state == "down":
         return row, findings.failure(name, about, about["last_error"])
     try:
-        declared = (await gateway.request(methods.DISCOVER, {}, name))["capabilities"]
+        offer = await source.offer(gateway, name)
         for kind in methods.KINDS:
-            row.counts[kind.key] = 0
-            if kind.capability in declared:
+            if offer.serves(kind.list_method):
                 row.counts[kind.key] = await _count(gateway, name, kind, row)
+            elif kind.list_method not in methods.EXTENSION:
+                row.counts[kind.key] = 0
     except McpError as error:
         row.counts.clear()
         if error.code == errors.INVALID_REQUEST:
@@ -198,7 +202,8 @@ async def _count(gateway: source.Source, name: str, kind: methods.Kind, row: Row
 
 def _print_rows(rows: dict[str, Row]) -> None:
     def total(row: Row, capability: str) -> int:
-        return sum(row.counts[kind.key] for kind in methods.KINDS if kind.capability == capability)
+        templates = row.counts[methods.TEMPLATES.key] if capability == "resources" else 0
+        return row.counts[capability] + templates
 
     def cells(name: str, row: Row) -> list[Text]:
         style = {"up": "green", "down": "red", "failing": "red"}.get(row.state, "yellow")

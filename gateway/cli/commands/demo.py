@@ -38,7 +38,7 @@ def command(
         ),
     ] = None,
 ) -> None:
-    """Try the gateway over three bundled servers, old and new."""
+    """Try the gateway over a small library and three bundled servers, old and new."""
     with suppress(KeyboardInterrupt):
         interrupt.run(_run(port))
 
@@ -76,7 +76,11 @@ def _config(urls: dict[str, str], port: int, state: str) -> Config:
     }
     return Config.model_validate(
         {
-            "mcpServers": {name: {"url": url} for name, url in urls.items()} | {OPS.name: child},
+            "mcpServers": {
+                **{name: {"url": url} for name, url in urls.items()},
+                OPS.name: child,
+                "team": {"folder": Path(gateway.__file__).parent / "demo" / "library"},
+            },
             "listen": {"port": port},
             "log": {"level": "warning"},
             "state_dir": state,
@@ -106,7 +110,10 @@ async def _introduce(base: str) -> None:
     print_table(
         ["Upstream", "Transport", "Era", "Revision"],
         (
-            [line(name, "cyan"), *(line(about[key]) for key in ("transport", "era", "revision"))]
+            [
+                line(name, "cyan"),
+                *(line(about[key] or "-") for key in ("transport", "era", "revision")),
+            ]
             for name, about in upstreams.items()
         ),
     )

@@ -10,7 +10,7 @@ import typer
 
 from gateway.cli import completion, forms, interrupt, source
 from gateway.cli.commands.list import parameters
-from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
+from gateway.cli.options import AsJson, GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, line, lines, print_json, warn
 from gateway.config.errors import ConfigError
@@ -38,6 +38,7 @@ def command(
         ),
     ] = None,
     config: OptionalConfigFile = None,
+    folder: LibraryFolder = None,
     url: GatewayUrl = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -48,7 +49,7 @@ def command(
     except UnicodeEncodeError:
         raise typer.BadParameter("an argument is not valid text in this locale.") from None
     given = _pairs(arguments or [])
-    asked = source.loaded(target(context, config, url))
+    asked = source.chosen(context, config, url, folder)
     if isinstance(asked, Config):
         asked = _narrowed(asked, name)
     result = source.run(_get(asked, name, given, verbose), as_json)

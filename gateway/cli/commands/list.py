@@ -29,6 +29,7 @@ class Listable(StrEnum):
     TOOLS = "tools"
     RESOURCES = "resources"
     TEMPLATES = "templates"
+    SKILLS = "skills"
 
 
 _KINDS = dict(zip(Listable, methods.KINDS, strict=True))
@@ -48,7 +49,7 @@ def command(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """List the prompts, tools or resources that clients see."""
+    """List the prompts, tools, resources or skills that clients see."""
     kind, asked = _KINDS[what], target(context, config, url)
     entries, missing, warnings = source.run(
         _fetch(source.loaded(asked), kind, search, verbose), as_json
@@ -104,6 +105,9 @@ def parameters(entry: Json) -> dict[str, bool]:
 
 def print_entries(kind: Kind, entries: list[Json]) -> None:
     def row(entry: Json) -> list[Text]:
+        if kind is methods.SKILLS:
+            entry = {key: str(value) for key, value in entry["frontmatter"].items()} | entry
+            entry.pop("arguments", None)
         spelled = (name if needed else f"[{name}]" for name, needed in parameters(entry).items())
         summary = " ".join((entry.get("description") or entry.get("title") or "").split())
         if len(summary) > _LONGEST_SUMMARY:

@@ -155,4 +155,6 @@ def _print(path: Path, lock: Lock, changes: list[lock_changes.Change], same: boo
         lock_changes.print_diffs(changes, whole=True)
     kinds = [kind for _, kind, _ in lock.accepted]
     totals = f"{count(kinds.count('prompts'), 'prompt')} and {count(kinds.count('tools'), 'tool')}"
+    if "skills" in kinds:
+        totals = f"{count(kinds.count('skills'), 'skill')}, {totals}"
     print(line(f"{'No change to the' if same else 'Locked'} {totals} in {path}").plain)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli import loop, process
-from gateway.cli.options import ConfigFile
+from gateway.cli.options import LibraryFolder, OptionalConfigFile, check_folder_is_alone
 from gateway.config.model import Config
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,9 @@ class LogFormat(StrEnum):
 
 
 def command(
-    config: ConfigFile,
+    context: typer.Context,
+    config: OptionalConfigFile = None,
+    folder: LibraryFolder = None,
     host: Annotated[
         str | None, typer.Option(help="The address to listen on, in place of listen.host.")
     ] = None,
@@ -33,17 +35,24 @@ def command(
     ] = None,
     log_format: Annotated[LogFormat | None, typer.Option(help="In place of log.format.")] = None,
 ) -> None:
-    """Serve the config's servers over HTTP."""
+    """Serve the config's servers, or a folder of prompts, over HTTP."""
+    from gateway.config.folder import of_folder
     from gateway.config.load import load
 
+    path = folder or config
+    if path is None:
+        raise typer.BadParameter("give one of them", param_hint="--config or --folder")
+    if folder:
+        check_folder_is_alone(context)
+
     def read() -> Config:
-        loaded = load(config, host=host, port=port)
+        loaded = (of_folder if folder else load)(path, host=host, port=port)
         if log_format is None:
             return loaded
         chosen = loaded.log.model_copy(update={"format": log_format.value})
         return loaded.model_copy(update={"log": chosen})
 
-    loop.run(_serve(config, read))
+    loop.run(_serve(path, read))
 
 
 async def _serve(path: Path, read: Callable[[], Config]) -> None:

@@ -10,6 +10,7 @@ from gateway.config.errors import Invalid, without_value
 from gateway.config.sections.base import FilePath, Filled, HttpUrl, Section, Word, matching, setting
 from gateway.config.sections.catalog import OverrideTable
 from gateway.config.sections.headers import ForwardedHeaders, StaticHeaders
+from gateway.config.sections.library import ALSO_FOR_LIBRARIES, LIBRARY_ONLY, Folder, GitRef, GitUrl
 from gateway.config.sections.prefixes import PREFIX
 from gateway.config.sections.tool_rules import ToolRules
 from gateway.config.sections.units import Count, Duration, Positive, Timeout
@@ -94,12 +95,21 @@ class Server(Section):
     guards = ("include", "include_tools")
 
     url: HttpUrl | None = setting(
-        "The server's endpoint. Give this or `command`.", None, repr=False
+        "The server's endpoint. Give this, `command`, `folder` or `git`.", None, repr=False
     )
     command: Command | None = setting("The program to start. No shell is involved.", None)
     args: tuple[Word, ...] = setting("The program's arguments.", (), repr=False)
     env: Environment = setting("Variables laid over the base environment.", {}, repr=False)
     cwd: FilePath | None = setting("The folder that the program runs in.", None)
+    git: GitUrl | None = setting("A git repository of prompt and skill files.", None, repr=False)
+    folder: Folder | None = setting(
+        "A folder of prompt and skill files. With `git`, the one in the repository.", None
+    )
+    ref: GitRef | None = setting(
+        "The branch, tag or commit to serve. By default, the remote's default branch.", None
+    )
+    refresh: Timeout = setting("How often the repository is fetched.", 60)
+    follow_links: bool = setting("Let links lead out of the `folder`.", False)
     headers: StaticHeaders = setting("Headers sent with every request.", {}, repr=False)
     forward_headers: ForwardedHeaders = setting(
         "Maps a header from the client to the header that carries its value upstream.", {}
@@ -182,12 +192,33 @@ class Server(Section):
                 )
         return self
 
+    @property
+    def is_library(self) -> bool:
+        return bool(self.folder or self.git)
+
+    @model_validator(mode="after")
+    def _check_library(self) -> Self:
+        fields = type(self).model_fields
+        given = [name for name, field in fields.items() if getattr(self, name) != field.default]
+        for name in given:
+            if self.is_library and name not in (*LIBRARY_ONLY, *ALSO_FOR_LIBRARIES):
+                if name in self.model_fields_set:
+                    raise Invalid("does not apply to `folder` or `git`; remove it", name)
+            elif name in ("ref", "refresh") and not self.git:
+                raise Invalid("works only with `git`", name)
+            elif name == "follow_links" and (self.git or not self.folder):
+                raise Invalid("works only with `folder`, and without `git`", name)
+        return self
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.url and self.command:
             raise Invalid("has both `url` and `command`; keep one")
-        if not (self.url or self.command):
-            raise Invalid("needs `url` (a server to reach) or `command` (a program to start)")
+        if not (self.url or self.command or self.is_library):
+            raise Invalid(
+                "needs `url` (a server to reach) or `command` (a program to start), "
+                "or else `folder` or `git` (prompt files)"
+            )
         if self.command:
             for name in ("oauth", "forward_headers", "ca_file"):
                 if getattr(self, name):

@@ -5,9 +5,9 @@ import { count, estimate, plural, sum, text } from "./format.js";
 import { distribution, timeline } from "./plots.js";
 import { quantile, recentLatency } from "./traffic.js";
 
-const TRANSPORTS = { http: "HTTP", sse: "HTTP+SSE", stdio: "stdio" };
+const TRANSPORTS = { http: "HTTP", sse: "HTTP+SSE", stdio: "stdio", folder: "folder", git: "git" };
 const TONES = { down: "bad", slow: "warn", starting: "warn", up: "good" };
-const NOUNS = { prompts: "prompt", tools: "tool", resources: "resource" };
+const NOUNS = { prompts: "prompt", tools: "tool", resources: "resource", skills: "skill" };
 
 const table = byId("upstream-table");
 fill(table, table.tHead); // Drops the white space of the markup, which `patch` would count.
@@ -36,7 +36,7 @@ function rows(name, upstream, { bounds, latency, errors }) {
       cell(
         "td",
         upstream.revision ?? "not known yet",
-        [upstream.era, TRANSPORTS[upstream.transport]].filter(Boolean).join(" · "),
+        [upstream.era, TRANSPORTS[upstream.transport], upstream.commit?.slice(0, 7)].filter(Boolean).join(" · "),
       ),
       cell(
         "td",

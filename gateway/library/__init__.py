@@ -1,0 +1,1 @@
+"""An upstream that is a folder or a git repository of prompt and skill files."""

@@ -1,0 +1,1 @@
+"""Reading a folder: which files are prompts, and what each one says."""

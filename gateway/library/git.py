@@ -1,0 +1,212 @@
+"""A library in a git repository, which is followed with the installed `git`."""
+
+import asyncio
+import hashlib
+import os
+import re
+import signal
+import sys
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from filelock import AsyncFileLock
+
+from gateway.config.model import Config, Server
+from gateway.library import limits
+from gateway.library.contents import Contents
+from gateway.library.files.reader import Reader
+from gateway.library.problems import LibraryError, Problem
+from gateway.protocol.reasons import Reason
+from gateway.tasks import backoff
+from gateway.telemetry.redact import excerpt
+
+_FETCHED, _SERVED = "refs/library/fetched", "refs/library/served"
+
+_NEVER_ASK = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "LC_ALL": "C",
+}
+_OF_ANOTHER_REPOSITORY = re.compile(
+    r"GIT_(?:DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|QUARANTINE_PATH|NAMESPACE"
+    r"|ALTERNATE_OBJECT_DIRECTORIES|SHALLOW_FILE)"
+)
+"""Git sets these for a hook, and a hook may well run `check`."""
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.sparseCheckout=false",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+)
+_BYTES_AS_COMMITTED = "* -text -filter -ident -working-tree-encoding\n"
+
+
+class Repository:
+    """Keeps a bare copy in the state folder, whose last good commit outlives a restart.
+
+    A commit is unpacked into a temporary folder and read whole before anybody is served from it.
+    """
+
+    transport = "git"
+    outlives_errors = True
+
+    def __init__(self, server: Server, config: Config) -> None:
+        assert server.git
+        self._url, self._ref, self._refresh = server.git, server.ref or "HEAD", server.refresh
+        self._folder = server.folder.as_posix() if server.folder and server.folder.parts else ""
+        self._timeout = config.timeouts.launch
+        self._fetch_first = config.one_off
+        identity = "\0".join((self._url, self._ref, self._folder))
+        self._copy = config.state_dir / "git" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+        name = re.split(r"[/:\\]", self._url.rstrip("/"))[-1].removesuffix(".git")
+        self._above = ("", name, *PurePosixPath(self._folder).parts)[-2:]
+        self._contents: Contents | None = None
+
+    async def versions(self) -> AsyncGenerator[Contents | LibraryError]:
+        if not self._fetch_first and (stored := await self._stored()):
+            yield stored
+        failures = 0
+        while True:
+            try:
+                async with self._locked():
+                    latest = await self._latest()
+            except LibraryError as error:
+                failures += 1
+                if not self._contents and (stored := await self._stored()):
+                    yield stored
+                yield error
+            else:
+                failures = 0
+                yield latest
+            # With nothing to serve, a long `refresh` would be a long outage.
+            await asyncio.sleep(
+                self._refresh if self._contents else backoff(failures + 3, self._refresh)
+            )
+
+    async def _stored(self) -> Contents | None:
+        with suppress(LibraryError):
+            async with self._locked():
+                return await self._read(await self._resolve(_SERVED))
+        return None
+
+    async def _latest(self) -> Contents:
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
+        wanted = ("--", self._url, f"+{self._ref}:{_FETCHED}")
+        try:
+            await self._git(*fetch, "--depth=1", *wanted)
+        except LibraryError as error:
+            # A plain web server cannot give a part of the history.
+            if "does not support shallow" not in error.detail:
+                raise
+            await self._git(*fetch, *wanted)
+        commit = await self._resolve(_FETCHED)
+        if self._contents and self._contents.commit == commit:
+            return self._contents
+        contents = await self._read(commit)
+        await self._git("update-ref", _SERVED, commit)
+        return contents
+
+    async def _resolve(self, ref: str) -> str:
+        return (await self._git("rev-parse", "--verify", f"{ref}^{{commit}}")).strip()
+
+    async def _read(self, commit: str) -> Contents:
+        tree = f"{commit}:{self._folder}"
+        try:
+            listed = await self._git("ls-tree", "-r", "-l", "-z", tree)
+        except LibraryError:
+            detail = f"commit {commit[:12]} has no folder {self._folder}"
+            raise LibraryError("cannot read its folder", detail, Reason.NO_LIBRARY) from None
+        skipped = _check_tree(listed)
+        with tempfile.TemporaryDirectory(prefix="prompt-gateway-") as scratch:
+            files = Path(scratch, "files")
+            files.mkdir()
+            place = {"GIT_WORK_TREE": str(files), "GIT_INDEX_FILE": str(Path(scratch, "index"))}
+            await self._git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree, **place)
+
+            def read() -> Contents:
+                prompts, problems = Reader(self._above).read(str(files))
+                return Contents(prompts, problems + skipped, commit)
+
+            self._contents = await asyncio.to_thread(read)
+        return self._contents
+
+    @asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
+        """Other gateways and commands on this machine use the same copy."""
+        try:
+            self._copy.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._copy.parent.mkdir(mode=0o700, exist_ok=True)
+            async with AsyncFileLock(f"{self._copy}.lock", run_in_executor=False):
+                attributes = self._copy / "info" / "attributes"
+                if not attributes.exists():
+                    await self._git("init", "--quiet", "--bare", "--template=")
+                    attributes.parent.mkdir(exist_ok=True)
+                    attributes.write_text(_BYTES_AS_COMMITTED)
+                # Git refuses to go on after a crash has left one of its own locks.
+                for left in (*self._copy.glob("*.lock"), *self._copy.glob("refs/*/*.lock")):
+                    left.unlink()
+                yield
+        except OSError as error:
+            what = "cannot keep its copy of the repository"
+            raise LibraryError(what, str(error), Reason.CANNOT_STORE) from None
+
+    async def _git(self, command: str, *arguments: str, **variables: str) -> str:
+        inherited = {k: v for k, v in os.environ.items() if not _OF_ANOTHER_REPOSITORY.fullmatch(k)}
+        settings = (word for setting in _SETTINGS for word in ("-c", setting))
+        try:
+            # In a session of its own, ssh has no terminal at which to ask.
+            process = await asyncio.create_subprocess_exec(
+                *("git", *settings, command, *arguments),
+                env=inherited | _NEVER_ASK | {"GIT_DIR": str(self._copy)} | variables,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise LibraryError("cannot run git", str(error), Reason.GIT_FAILED) from None
+        try:
+            output, complaint = await asyncio.wait_for(process.communicate(), self._timeout)
+        except BaseException as error:
+            await _end(process)
+            if not isinstance(error, TimeoutError):
+                raise
+            what = f"was not fetched within {self._timeout:g} s (timeouts.launch)"
+            raise LibraryError(what, "", Reason.GIT_FAILED) from None
+        if process.returncode:
+            detail = excerpt(" ".join(complaint.decode(errors="replace").split()), 500)
+            raise LibraryError(f"failed in git {command}", detail, Reason.GIT_FAILED)
+        return output.decode(errors="replace")
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    await process.wait()
+
+
+def _check_tree(listed: str) -> list[Problem]:
+    """Raises for a tree that is too large to unpack. Gives a warning for each submodule."""
+    size, submodules = 0, []
+    entries = listed.split("\0")[:-1]
+    for entry in entries:
+        about, _, path = entry.partition("\t")
+        _, kind, _, length = about.split()
+        if kind == "commit":
+            submodules.append(Problem("warning", path, "is skipped, because it is a submodule"))
+        else:
+            size += int(length)
+    if size > limits.CHECKOUT_BYTES or len(entries) > limits.SCANNED_ENTRIES:
+        raise LibraryError(
+            f"has more than {limits.CHECKOUT_BYTES // limits.MIB:,} MiB or "
+            f"{limits.SCANNED_ENTRIES:,} files; name the folder with the prompts as `folder`"
+        )
+    return submodules

@@ -1,0 +1,20 @@
+"""How large a library may be. It is held in memory, so a file always matches its digest."""
+
+MIB = 1024 * 1024
+
+PROMPT_BYTES = MIB
+RENDERED_CHARACTERS = 16 * MIB
+ARGUMENTS = 100
+
+FRONT_MATTER_CHARACTERS = 65_000
+FRONT_MATTER_DEPTH = 30
+
+SKILL_FILES = 512
+SKILL_BYTES = 16 * MIB
+"""The skills extension fixes this and `SKILL_FILES`."""
+
+PROMPTS = 20_000
+LIBRARY_BYTES = 256 * MIB
+SCANNED_ENTRIES = 200_000
+FOLDER_DEPTH = 32
+CHECKOUT_BYTES = 1024 * MIB
