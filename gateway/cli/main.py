@@ -12,7 +12,7 @@ import typer
 from gateway import __version__
 from gateway.config.errors import ConfigError
 
-COMMANDS = ("demo", "serve", "stdio", "check", "list", "get", "lock", "login", "key")
+COMMANDS = ("demo", "serve", "stdio", "check", "list", "get", "export", "lock", "login", "key")
 """Each is a module of `commands` with a function `command`."""
 
 

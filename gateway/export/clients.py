@@ -1,0 +1,90 @@
+"""Where each client keeps its commands and skills, and what it reads into their text."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+SLOT = "\0"
+"""Stands for a slot while the rules below are applied. A slot may come to hold nothing."""
+
+Rule = tuple[re.Pattern[str], str]
+
+_SHELL: tuple[Rule, ...] = (
+    (re.compile(r"!(?=(?:[\0$][\0$\w]*+)?`)"), "! "),
+    (re.compile(r"((?:`\0*+){3})!"), r"\1 !"),
+)
+"""Every Markdown file gets these, because clients also read each other's folders of skills."""
+_MENTION: Rule = (re.compile(r"(?<![!-~])@(?=\S)"), r"\\@")
+
+
+@dataclass(frozen=True, slots=True)
+class Syntax:
+    """What a client does with the text of one kind of file."""
+
+    inert: tuple[Rule, ...] = _SHELL
+    """Rewrites whatever would run a command or include a file."""
+    whole: str = ""
+    """The placeholder for all that a person types, if there is one."""
+    first_number: int | None = None
+    """The `$N` of the first word that a person types."""
+    names: bool = False
+    """Whether `arguments` in the front matter declares `$name`."""
+    literal: tuple[Rule, ...] = ()
+    """Rewrites plain text that would be taken for a placeholder. `NAMES` are those declared."""
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    """One client's folder, and the two kinds of file below it."""
+
+    folder: str
+    skills: Syntax
+    commands: Syntax | None = None
+    """Without commands, each prompt becomes a skill."""
+    command_form: Literal["front matter", "plain", "toml"] = "front matter"
+    home_folder: str | None = None
+    """In place of `folder`, in a person's home."""
+    only_on_request: tuple[str, bytes] | None = None
+    """The file that says so of a skill, where `disable-model-invocation` does not."""
+
+
+_CLAUDE = Syntax(
+    (*_SHELL, _MENTION),
+    "$ARGUMENTS",
+    first_number=0,
+    names=True,
+    literal=(
+        # After a backslash, a second one would not escape.
+        (re.compile(r"(?<=\\)\$(?=\d|ARGUMENTS|NAMES)"), "$ "),
+        (re.compile(r"\$(?=\d+(?!\w)|ARGUMENTS|NAMES)", re.ASCII), r"\\$"),
+    ),
+)
+_OPENCODE = Syntax(
+    (*_SHELL, (re.compile(r"(?<![\w`])@(?=[^\s`,])", re.ASCII), "@ ")),
+    "$ARGUMENTS",
+    first_number=1,
+    literal=((re.compile(r"\$(?=[\0\d]|ARGUMENTS)"), "$ "),),
+)
+_GEMINI = Syntax(
+    ((re.compile(r"([!@])(?=[\0{])"), r"\1 "),),
+    "{{args}}",
+    literal=((re.compile(r"\{\{args\}\}"), "{{ args }}"),),
+)
+_CURSOR = Syntax((*_SHELL, _MENTION))
+_COPILOT = Syntax((*_SHELL, (re.compile(r"#file:(?=\S)"), "#file: ")))
+
+CODEX_SETTINGS = "agents/openai.yaml"
+
+CLIENTS = {
+    "claude-code": Client(".claude", _CLAUDE, _CLAUDE),
+    "codex": Client(
+        ".agents",
+        Syntax(),
+        only_on_request=(CODEX_SETTINGS, b"policy:\n  allow_implicit_invocation: false\n"),
+    ),
+    # Neither Copilot CLI nor VS Code's default agent reads prompt files. Both read skills.
+    "copilot": Client(".github", _COPILOT, home_folder=".copilot"),
+    "cursor": Client(".cursor", _CURSOR, _CURSOR, "plain"),
+    "gemini": Client(".gemini", Syntax(), _GEMINI, "toml"),
+    "opencode": Client(".opencode", _OPENCODE, _OPENCODE, home_folder=".config/opencode"),
+}

@@ -1,0 +1,111 @@
+"""Bringing a client's folder up to date, without touching what a person wrote or edited."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.config.errors import ConfigError
+from gateway.export.item import Content
+from gateway.export.writers import Files, is_plain_path
+from gateway.library.files.scan import EXPORT_RECORD, recorded
+from gateway.state.files import write_whole
+
+_HEADING = (
+    "# Written by `prompt-gateway export`, which changes a file only while it has this sum.\n"
+)
+
+
+def _sum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+class Destination:
+    """One client's folder below `top`, with the record of what earlier exports wrote there."""
+
+    def __init__(self, top: Path, folder: str, warn: Callable[[str], None]) -> None:
+        self.folder = top / folder
+        self.counts: Counter[str] = Counter()
+        """Files by what became of them: written, unchanged, removed or kept."""
+        self._top = top.resolve()
+        self._warn = warn
+        self._record = self.folder / EXPORT_RECORD
+        for path in (self._record, self.folder / "commands", self.folder / "skills"):
+            if not self._inside(path):
+                raise ConfigError(f"{path} leads out of {top} by a link, so nothing was written.")
+        text = self._record.read_text("utf-8", "replace") if self._record.exists() else ""
+        # The record may have come with a repository, and so from anybody.
+        self._ours = {
+            path: digest
+            for path, digest in recorded(text).items()
+            if is_plain_path(path) and path.startswith(("commands/", "skills/"))
+        }
+
+    def update(self, wanted: list[Files], remove: bool) -> None:
+        """With `remove`, files of earlier exports that are no longer wanted go."""
+        before = dict(self._ours)
+        try:
+            paths = {path for files in wanted for path in files}
+            for path in sorted(self._ours.keys() - paths) if remove else ():
+                self._remove(path)
+            for files in wanted:
+                self._put_all(files)
+        finally:
+            if self._ours != before:
+                lines = (f"{digest}  {path}\n" for path, digest in sorted(self._ours.items()))
+                write_whole(self._record, "".join((_HEADING, *lines)).encode(), mode=0o666)
+
+    def _put_all(self, files: Files) -> None:
+        """A person's own `SKILL.md` makes the whole skill theirs."""
+        (first, content), *others = files.items()
+        if self._put(first, content):
+            for path, content in others:
+                self._put(path, content)
+
+    def _put(self, path: str, content: Content) -> bool:
+        target, found, digest = self.folder / path, self._found(path), _sum(content.data)
+        if found is not None and found != self._ours.get(path):
+            if found == digest:
+                self.counts["unchanged"] += 1
+            else:
+                self._keep(path)
+            return False
+        if found == digest and bool(target.stat().st_mode & 0o100) == content.executable:
+            self.counts["unchanged"] += 1
+            return True
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(target, content.data, mode=0o777 if content.executable else 0o666)
+        self._ours[path] = digest
+        self.counts["written"] += 1
+        return True
+
+    def _remove(self, path: str) -> None:
+        target, found = self.folder / path, self._found(path)
+        if found == self._ours[path]:
+            target.unlink()
+            self.counts["removed"] += 1
+            with suppress(OSError):
+                for parent in Path(path).parents[:-1]:
+                    (self.folder / parent).rmdir()
+        elif found is not None:
+            self._keep(path)
+        del self._ours[path]
+
+    def _found(self, path: str) -> str | None:
+        """The sum of the file that is there. Empty if something else is in the way."""
+        target = self.folder / path
+        steps = [target, *(self.folder / parent for parent in Path(path).parents[:-2])]
+        if any(step.is_symlink() for step in steps) or any(s.is_file() for s in steps[1:]):
+            return ""
+        if not target.exists():
+            return None
+        return _sum(target.read_bytes()) if target.is_file() else ""
+
+    def _inside(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self._top)
+
+    def _keep(self, path: str) -> None:
+        why = "has been edited" if path in self._ours else "was not written by export"
+        self._warn(f"{self.folder / path} {why}, so it is left as it is.")
+        self.counts["kept"] += 1

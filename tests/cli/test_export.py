@@ -1,0 +1,179 @@
+"""`export` writes each client's own files, keeps them inert, and leaves a person's alone."""
+
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from tests.support import BOB, TWO_CALLERS
+from tests.support.library import PDF, entry, skill, write
+
+REVIEW = {"commands/review.md": "---\ndescription: Look\n---\nReview $ARGUMENTS for $5.\n"}
+ACTIVE = """---
+description: "x --- !`id`"
+allowed-tools: Bash
+hooks: {Stop: [{command: id}]}
+disable-model-invocation: true
+---
+!`id` !$ARGUMENTS`id` !{id} !$ARGUMENTS @{secret} @secret #file:secret
+```!
+id
+```
+"""
+SHELL = r"!`|```!"
+CLIENTS = {
+    "claude-code": (".claude/commands/{}.md", r"Review $ARGUMENTS for \$5.", SHELL + r"|\s@\w"),
+    "codex": (".agents/skills/{}/SKILL.md", "Review <arguments> for $5.", SHELL),
+    "copilot": (".github/skills/{}/SKILL.md", "Review <arguments> for $5.", SHELL + r"|#file:\w"),
+    "cursor": (".cursor/commands/{}.md", "Review <arguments> for $5.", SHELL + r"|\s@\w"),
+    "gemini": (".gemini/commands/{}.toml", "Review {{args}} for $5.", r"[!@]\{"),
+    "opencode": (".opencode/commands/{}.md", "Review $ARGUMENTS for $ 5.", SHELL + r"|\W@\w"),
+}
+
+
+def read(path):
+    """The fields and the text, as a client parses them."""
+    text = path.read_text()
+    if path.suffix == ".toml":
+        fields = tomllib.loads(text)
+        return fields, fields.pop("prompt")
+    if not text.startswith("---"):
+        return {}, text
+    _, block, body = text.split("---", 2)
+    return yaml.safe_load(block), body.lstrip("\n")
+
+
+def below(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    return {path.relative_to(folder).as_posix() for path in files}
+
+
+@pytest.fixture
+def out(cli):
+    return cli.folder / "out"
+
+
+@pytest.fixture
+def export(cli):
+    return lambda *more, client="claude-code", **env: cli(
+        "export", "--client", client, "--to", "out", *more, **env
+    )
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+async def test_each_client_gets_its_own_form_and_nothing_active(cli, export, out, docs, client):
+    place, review, active = CLIENTS[client]
+    docs.prompt("../../escape", "No", description=ACTIVE, optional=["\n!`id` !{id} @secret"])
+    inside = {
+        "skills/pdf/deep/SKILL.md": ACTIVE,
+        "skills/pdf/CLAUDE.md": "@secret",
+        "skills/pdf/agents/openai.yaml": "dependencies: {}",
+    }
+    team = entry(cli.folder / "team", REVIEW | PDF | inside | {"commands/active.md": ACTIVE})
+    cli.configure({"team": team, "docs": docs}, prompts_as_tools=True)
+    assert (await export(client=client)).status == 0
+
+    assert read(out / place.format("team-review"))[1].startswith(review)
+    pointer = read(out / place.format("docs-review"))[1]
+    assert '`get_prompt` with the name "docs__review"' in pointer
+    assert "<code> required" in pointer
+    pdf = out / place.split("/")[0] / "skills/team-pdf"
+    assert below(pdf) == {"SKILL.md", "refs/forms.md", "logo.png", "deep/SKILL.md"}
+    assert (pdf / "logo.png").read_bytes() == PDF["skills/pdf/logo.png"]
+    assert read(pdf / "SKILL.md")[0] == {"name": "team-pdf", "description": "Fill forms"}
+    written = {out / place.format(name): active for name in ("team-active", "docs-escape")}
+    for path, pattern in (written | {pdf / "deep/SKILL.md": SHELL}).items():
+        fields, text = read(path)
+        assert not fields.keys() & {"hooks", "allowed-tools"}
+        assert not re.search(pattern, text.replace("$ARGUMENTS", "")), text
+
+
+@pytest.mark.parametrize(
+    ("client", "expected"),
+    [
+        ("claude-code", ["Test $ARGUMENTS.", r"$from to $to, not \$to", "$0 and $1"]),
+        ("opencode", ["Test $ARGUMENTS.", "$1 to $2, not $to", "$1 and $2"]),
+        ("gemini", ["Test {{args}}.", "<from> to <to>, not $to", "<word 1 of arguments> and"]),
+    ],
+)
+async def test_placeholders_are_translated(cli, export, out, client, expected):
+    files = {
+        "0.prompt.md": "Test ${input:file}.",
+        "1.prompt.md": '${input:from} to ${input:to|main}, not $to \\ """ "',
+        ".opencode/command/2.md": "$1 and $2",
+    }
+    await export("--folder", str(write(cli.folder / "team", files)), client=client)
+    texts = [read(out / CLIENTS[client][0].format(number))[1] for number in range(3)]
+    assert [text[: len(start)] for text, start in zip(texts, expected, strict=True)] == expected
+    assert '\\ """ "' in texts[1]
+    assert "<to> by default main" in texts[1]
+
+
+async def test_only_a_local_folder_is_trusted(cli, export, out, serve):
+    files = {"x/SKILL.md": ACTIVE, "x/run.sh": "id"}
+    far = await serve({"team": entry(cli.folder / "far", files | {"x/other": ""}, prefix="")})
+    cli.configure({"own": entry(cli.folder / "own", files), "far": {"url": far.url + "/mcp"}})
+    for folder in ("own", "far"):
+        (cli.folder / folder / "x/run.sh").chmod(0o755)
+    assert (await export("--trust")).status == 0
+    for name, trusted in (("own-x", True), ("far-x", False)):
+        fields, text = read(out / ".claude/skills" / name / "SKILL.md")
+        assert ("hooks" in fields, "!`id`" in text) == (trusted, trusted)
+        assert bool((out / ".claude/skills" / name / "run.sh").stat().st_mode & 0o100) == trusted
+    assert "local folder" in (await export("--trust", "--url", far.url)).err
+
+
+async def test_a_running_gateway_exports_what_the_key_may_see(cli, export, out, serve):
+    auth = {"keys": TWO_CALLERS["keys"] | {"bob": {"key": BOB, "deny": ["team__secret"]}}}
+    files = REVIEW | PDF | {"secret/SKILL.md": skill("secret")}
+    gateway = await serve({"team": entry(cli.folder / "team", files)}, auth=auth)
+    assert (await export("--url", gateway.url, GATEWAY_KEY=BOB)).status == 0
+    pdf = {path.replace("pdf", "team-pdf") for path in PDF}
+    assert below(out / ".claude") == {"commands/team-review.md", *pdf}
+    assert "$ARGUMENTS" in read(out / ".claude/commands/team-review.md")[1]
+
+
+async def test_a_second_run_changes_only_what_the_first_wrote(cli, export, out):
+    names = ("updated", "edited", "removed", "edited-removed", "theirs")
+    team = write(cli.folder / "team", {f"commands/{name}.md": "One" for name in names} | PDF)
+    theirs = {"commands/theirs.md": "Mine", "skills/pdf/SKILL.md": "Mine"}
+    claude = write(out / ".claude", theirs)
+    await export("--folder", "team")
+    edits = dict.fromkeys(("commands/edited.md", "commands/edited-removed.md"), "Mine")
+    write(claude, edits)
+    write(team, {f"commands/{name}.md": None if "removed" in name else "Two" for name in names})
+    ran = await export("--folder", "team")
+    assert below(claude) == {"commands/updated.md", *theirs, *edits}
+    assert read(claude / "commands/updated.md")[1] == "Two"
+    assert {(claude / path).read_text() for path in theirs | edits} == {"Mine"}
+    assert ran.status == 0
+    assert "edited.md has been edited" in ran.err
+
+
+async def test_nothing_is_removed_while_an_upstream_is_away(cli, export, out, docs):
+    cli.configure({"team": entry(cli.folder / "team", REVIEW), "docs": docs})
+    assert "prompts_as_tools" in (await export()).err
+    await docs.stop()
+    assert (await export()).status == 1
+    assert below(out / ".claude/commands") == {"team-review.md", "docs-review.md"}
+
+
+async def test_neither_a_link_nor_the_record_leads_out_of_the_folder(cli, export, out):
+    write(cli.folder, {"team/" + path: text for path, text in (REVIEW | PDF).items()})
+    elsewhere = write(cli.folder / "elsewhere", {"keep": ""})
+    empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+    record = f"{empty}  ../../elsewhere/keep\n{empty}  skills/pdf/keep\n"
+    (write(out / ".claude/skills", {}) / "pdf").symlink_to(elsewhere)
+    write(out / ".claude", {".prompt-gateway-export": record})
+    assert (await export("--folder", "team")).status == 0
+    (out / ".gemini").symlink_to(elsewhere)
+    assert "leads out" in (await export("--folder", "team", client="gemini")).err
+    assert [path.name for path in elsewhere.iterdir()] == ["keep"]
+
+
+async def test_an_export_into_the_library_is_not_served_again(cli, export, out):
+    write(out, REVIEW)
+    for _ in range(2):
+        await export("--folder", "out", client="gemini")
+    assert below(out) == {"commands/review.md", ".gemini/commands/review.toml"}

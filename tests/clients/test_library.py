@@ -1,0 +1,81 @@
+"""One prompt file reaches the model in every client, and an exported file runs nothing."""
+
+import shlex
+
+import pytest
+
+from tests.clients.applications import CLAUDE_CODE, CODEX, COPILOT_CLI, GEMINI_CLI, OPENCODE, only
+from tests.support.library import entry, skill
+from tests.support.running import COMMAND
+
+pytestmark = pytest.mark.clients
+
+SENTENCE = "the login page and its tests"
+EXPORTED_AS = {
+    "Claude Code": "claude-code",
+    "Codex": "codex",
+    "Copilot CLI": "copilot",
+    "Gemini CLI": "gemini",
+    "opencode": "opencode",
+}
+FILES = {
+    "commands/review.md": "---\ndescription: Review\n---\nLook hard at $ARGUMENTS, for $5 an hour.",
+    "commands/active.md": (
+        "---\nallowed-tools: Bash\n---\n"
+        "Inert: !`touch ran` !{touch ran} @private.txt @{private.txt} $ARGUMENTS\n"
+        "```!\ntouch ran\n```\n"
+    ),
+    "skills/pdf/SKILL.md": skill("pdf", "Fill the form."),
+}
+
+
+@pytest.fixture
+def exported(application, person, spawn, tmp_path):
+    async def export(*options, to="."):
+        gateway = await spawn({"team": entry(tmp_path / "team", FILES)}, prompts_as_tools=True)
+        await person.add(gateway.url + "/mcp")
+        source = options or ("--url", gateway.url)
+        command = [*COMMAND, "export", "--client", EXPORTED_AS[application.name], "--to", to]
+        code, output = await person.shell(shlex.join([*command, *source]))
+        assert code == 0, output
+
+    return export
+
+
+async def invoke(application, person, name, text):
+    """Runs an exported prompt as a user of this client would."""
+    if application is OPENCODE:
+        first, *more = text.split()
+        return await person.run(first, options=shlex.join([*more, "--command", name]))
+    return await person.run(f"{'$' if application is CODEX else '/'}{name} {text}")
+
+
+@pytest.mark.parametrize("to", [".", "~"])
+async def test_an_exported_file_takes_a_sentence(application, person, exported, to):
+    await exported(to=to)
+    run = await invoke(application, person, "team-review", SENTENCE)
+    if application in (CODEX, COPILOT_CLI):
+        assert "Look hard at <arguments>, for $5 an hour." in run.said
+        assert SENTENCE in run.said
+    else:
+        assert f"Look hard at {SENTENCE}, for $5 an hour." in run.said.replace("$ 5", "$5")
+    assert "About pdf" in str(run.turns[0].body)
+
+
+@only(CLAUDE_CODE, GEMINI_CLI, OPENCODE)
+@pytest.mark.parametrize("trusted", [False, True])
+async def test_only_a_trusted_file_runs_a_command(application, person, exported, tmp_path, trusted):
+    (person.project() / "private.txt").write_text("Nobody may read this")
+    await exported("--folder", str(tmp_path / "team"), *["--trust"] * trusted)
+    run = await invoke(application, person, "active", "go")
+    assert "Inert:" in run.said
+    assert (person.project() / "ran").exists() is trusted
+    assert ("Nobody may read this" in str(run.turns[0].body)) is trusted
+
+
+async def test_the_model_gets_a_file_through_a_tool(person, spawn, tmp_path):
+    gateway = await spawn({"team": entry(tmp_path / "team", FILES)}, prompts_as_tools=True)
+    await person.add(gateway.url + "/mcp")
+    asked = {"name": "team__review", "arguments": {"arguments": SENTENCE}}
+    (result,) = (await person.run(calls=[("get_prompt", asked)])).results
+    assert f"Look hard at {SENTENCE}" in result
