@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from bench import search
+from bench import library, search
 from bench.comparison import Baseline, Comparison, beside_relay
 from bench.trial import KB, MB, Trial, Upstreams
 
@@ -93,6 +93,7 @@ CASES: dict[str, Any] = {
     "uncached-schemas": _uncached("tools, 5 KB schemas", "tools/list", tool_properties=40),
     "uncached-resources": _uncached("list of 2,000 resources", "resources/list", entries=250),
     "uncached-pages": _uncached("list, 50 pages an upstream", entries=250, page=5),
+    **library.CASES,
     "page-metrics": _page("/metrics", Upstreams()),
     "page-metrics-many": _page("/metrics", MANY),
     "page-console": _page("/console/data", Upstreams()),

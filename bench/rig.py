@@ -12,7 +12,7 @@ from typing import Any, Self
 import aiohttp
 import orjson
 
-from bench import credentials
+from bench import credentials, library_files
 from bench.process import LOAD_CORE, ROOT, SYSTEM_CORE, Process, pinned, running
 from bench.trial import Trial, Upstreams
 
@@ -32,6 +32,7 @@ class System:
 class Rig(AsyncExitStack):
     async def __aenter__(self) -> Self:
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
+        self.library = self._folder / "library"
         self._file_numbers = itertools.count()
         self._upstreams: dict[Upstreams, tuple[Process, dict[str, str]]] = {}
         self._systems: dict[object, System] = {}
@@ -93,6 +94,9 @@ class Rig(AsyncExitStack):
         return config
 
     async def servers(self, spec: Upstreams) -> dict[str, Any]:
+        if spec.transport == "folder":
+            library_files.write(self.library, spec)
+            return {name: {"folder": str(self.library)} for name in spec.names}
         if spec.transport != "stdio":
             _, urls = await self.upstreams(spec)
             return {name: {"url": url} for name, url in urls.items()}

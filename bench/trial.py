@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Era = Literal["stateless", "handshake"]
-Transport = Literal["json", "stream", "sse", "stdio"]
+Transport = Literal["json", "stream", "sse", "stdio", "folder"]
 Auth = Literal["keys", "rules", "jwt"]
 ERAS: tuple[Era, ...] = ("stateless", "handshake")
 REVISIONS = {"stateless": "2026-07-28", "handshake": "2025-11-25"}
