@@ -323,3 +323,16 @@ async def test_both_themes_are_legible_and_fit_a_phone(docs, serve, visit, expec
     await page.get_by_role("button", name=f"{other} theme").click()
     await page.reload()
     await expect(page.locator("body")).to_have_css("background-color", backgrounds[other])
+
+
+async def test_the_catalog_has_every_tool_and_ranks_where_search_is_on(
+    upstream, serve, visit, expect
+):
+    docs = await upstream()
+    docs.tool("list", description="Names the pages")
+    docs.tool("erase", description="Deletes a page")
+    docs.tool("whoami")
+    page = await visit((await serve({"docs": docs}, search=True)).url)
+    await page.get_by_role("radio", name="Tools 3").check()
+    await page.get_by_role("searchbox").fill("deleting pages")
+    await expect(page.locator("#entries code")).to_have_text(["docs__erase", "docs__list"])

@@ -6,13 +6,14 @@ import { count, objects, revealed, text } from "./format.js";
 import { promptForm } from "./prompt.js";
 
 const MOST_SHOWN = 200;
+const TYPING_PAUSE_MS = 120;
 
 const kinds = [
   { label: "Prompts", method: "prompts/list", field: "prompts", id: "name" },
   { label: "Tools", method: "tools/list", field: "tools", id: "name" },
   { label: "Resources", method: "resources/list", field: "resources", id: "uri" },
   { label: "Templates", method: "resources/templates/list", field: "resourceTemplates", id: "uriTemplate" },
-].map((kind) => ({ ...kind, entries: null, problem: "", tally: h("span.tally") }));
+].map((kind) => ({ ...kind, entries: null, found: null, problem: "", tally: h("span.tally") }));
 
 const [search, list, detail] = ["search", "entries", "detail"].map(byId);
 let kind = kinds[0];
@@ -20,6 +21,8 @@ let visible = [];
 let selected = null;
 let listing = null;
 let listedFor;
+let searching = null;
+let searched = Promise.resolve();
 
 function select(entry) {
   markOption(list, list, visible.indexOf(entry));
@@ -44,8 +47,7 @@ function select(entry) {
 }
 
 function draw() {
-  const words = search.value.toLowerCase().split(/\s+/);
-  const matching = ({ entries }) => (entries ?? []).filter(({ haystack }) => words.every((word) => haystack.includes(word)));
+  const matching = ({ entries, found }) => found ?? entries ?? [];
   for (const each of kinds) patch(each.tally, each.problem ? "!" : each.entries ? count(matching(each).length) : "…");
   const found = matching(kind);
   visible = found.slice(0, MOST_SHOWN);
@@ -73,17 +75,13 @@ function summary(found) {
   return found > MOST_SHOWN ? `The first ${MOST_SHOWN} of ${count(found)}. Search to narrow them.` : "";
 }
 
-function refresh() {
-  listing?.abort();
-  const { signal } = (listing = new AbortController());
-  kinds.forEach(async (each) => {
+/** Fills each kind's `slot` with the gateway's answer to a search. An empty one gives the whole list. */
+function fetchInto(slot, query, signal) {
+  const params = { _meta: { "prompt-gateway/search": { query } } };
+  const fetched = kinds.map(async (each) => {
     try {
-      const result = await ask(each.method, {}, { signal });
-      each.entries = objects(result[each.field]).map((definition) => {
-        const id = definition[each.id];
-        const texts = [id, definition.name, definition.title, definition.description];
-        return { id, definition, haystack: texts.map(text).join(" ").toLowerCase() };
-      });
+      const result = await ask(each.method, params, { signal });
+      each[slot] = objects(result[each.field]).map((definition) => ({ id: definition[each.id], definition }));
       each.problem = "";
     } catch (error) {
       if (signal.aborted) return;
@@ -91,6 +89,28 @@ function refresh() {
     }
     draw();
   });
+  return Promise.all(fetched);
+}
+
+async function searchAgain(typed) {
+  searching?.abort();
+  const { signal } = (searching = new AbortController());
+  const query = search.value.trim();
+  if (query) {
+    await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
+    await fetchInto("found", query, signal);
+    if (typed && !signal.aborted) select(visible[0]);
+  } else {
+    for (const each of kinds) each.found = null;
+    draw();
+  }
+}
+
+function refresh() {
+  listing?.abort();
+  listing = new AbortController();
+  fetchInto("entries", "", listing.signal);
+  searched = searchAgain(false);
 }
 
 /** Lists again when the status shows that what upstreams offer may have changed, or the key or a connection has. */
@@ -106,7 +126,7 @@ function onKey(event) {
   const at = visible.indexOf(selected);
   const ends = event.target === list ? { Home: 0, End: visible.length - 1 } : {};
   const to = { ArrowDown: at + 1, ArrowUp: at - 1, ...ends }[event.key];
-  if (event.key === "Enter") detail.querySelector("textarea, button, summary")?.focus();
+  if (event.key === "Enter") searched.then(() => detail.querySelector("textarea, button, summary")?.focus());
   else if (to === undefined) return;
   else if (visible[to]) select(visible[to]);
   event.preventDefault();
@@ -118,7 +138,7 @@ function switchTo(next) {
 }
 
 fill(byId("kinds"), kinds.map((each) => choice("kind", each === kind, () => switchTo(each), each.label, " ", each.tally)));
-search.addEventListener("input", draw);
+search.addEventListener("input", () => (searched = searchAgain(true)));
 search.addEventListener("keydown", onKey);
 list.addEventListener("keydown", onKey);
 byId("refresh").addEventListener("click", refresh);

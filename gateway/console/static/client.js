@@ -51,6 +51,7 @@ let lastId = 0;
 /** One request as a stateless MCP client. Resolves to its result. */
 export async function ask(method, params = {}, { capabilities = {}, signal } = {}) {
   const _meta = {
+    ...params._meta,
     "io.modelcontextprotocol/protocolVersion": REVISION,
     "io.modelcontextprotocol/clientCapabilities": capabilities,
   };
