@@ -232,7 +232,8 @@ class Cache:
         for key in list(entries):
             shelf = key[0] if isinstance(key, tuple) else None
             if isinstance(shelf, Shelf) and not shelf.is_list:
-                # The base class looks without counting it as a use.
+                # The base class looks without counting it as a use. That is not documented, so
+                # pyproject.toml names the versions of cachetools that were tested.
                 entry = cachetools.Cache.__getitem__(entries, key)
                 if entry.generation != shelf.generation or entry.fresh_until <= now:
                     del entries[key]

@@ -10,6 +10,7 @@ import pytest
 
 from gateway import web
 from gateway.web import base
+from tests.support import until
 from tests.web.fetching import fetch
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -90,3 +91,19 @@ async def test_a_request_is_sent_as_given_and_cancelling_it_closes_its_connectio
         assert b"uthorization: %b\r\n" % credential in head.result()
         request.cancel()
         await closed.wait()
+
+
+@pytest.mark.parametrize("end", [b"", b"0\r\n\r\n"], ids=["open", "ended"])
+async def test_the_end_of_a_body_is_seen_without_waiting(end, addresses, listener):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK + b"transfer-encoding: chunked\r\n\r\n1\r\n{\r\n" + end)
+        await reader.read()
+
+    url = f"http://127.0.0.1:{await listener(first=answer)}"
+    async with aclosing(web.client_for(url, addresses=addresses)) as client:
+        with closing(await client.send("GET", url, {})) as response:
+            assert await response.chunk() == b"{"
+            if end:
+                await until(response.has_ended)
+            assert response.has_ended() == bool(end)

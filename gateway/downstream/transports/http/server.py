@@ -72,6 +72,7 @@ class Server:
             keepalive_timeout=_IDLE_CONNECTION,
             lingering_time=2,
         )
+        self._runner = web.ServerRunner(self._server, shutdown_timeout=1)
 
     async def bind(self, config: Config) -> str:
         """Gives the URL at which it will listen."""
@@ -95,6 +96,7 @@ class Server:
 
     async def start(self) -> None:
         assert self._socket is not None
+        await self._runner.setup()
         await self._socket.start_serving()
         self._http.exchanges.events.tasks.spawn(self._http.exchanges.keep_alive())
 
@@ -125,6 +127,5 @@ class Server:
             self._socket.close()
         for exchange in list(self._http.exchanges.open):
             exchange.abort()
-        self._server.pre_shutdown()
-        await self._server.shutdown(1)
+        await self._runner.cleanup()
         await self._http.close()
