@@ -16,7 +16,7 @@ from tests.resilience.scene import (
     quick_failure,
     writes,
 )
-from tests.support import ERAS, HANDSHAKE, STATELESS, until
+from tests.support import ERAS, HANDSHAKE, STATELESS, form, until
 from tests.support.running import ANN, BOB, TWO_CALLERS
 
 MB = 1_000_000
@@ -156,6 +156,24 @@ async def test_a_call_that_is_given_up_keeps_nothing(way, upstream, serve):
     await docs.receives("tools/call")
     assert held(gateway) > 2 * MB
     call.cancel()
+    await until(lambda: held(gateway) == 0)
+
+
+async def test_a_handshake_clients_answer_counts_until_its_call_ends(upstream, serve):
+    async def ask(call):
+        await call.ask(only=form("Which?"))
+        answered.set()
+        await forever(call)
+
+    docs, answered = await upstream(), asyncio.Event()
+    docs.tool("ask", ask)
+    gateway = await serve({"docs": docs}, **TIGHT)
+    client = await gateway.connect(HANDSHAKE, answers={"answer": "x" * 2 * MB})
+    call = client.start(client.call("docs__ask"))
+    await answered.wait()
+    assert held(gateway) > 4 * MB
+    await client.fetch("DELETE")
+    await quick_failure(call, "session has ended")
     await until(lambda: held(gateway) == 0)
 
 

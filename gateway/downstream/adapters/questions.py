@@ -21,7 +21,7 @@ async def put(
 
     async def ask(key: str, method: str, params: Fields) -> None:
         try:
-            answer = await streams.ask(call.session, method, params, outlet.send)
+            answer = await streams.ask(call.session, method, params, outlet.send, call.claim)
         except UnansweredError:
             raise
         except McpError as refusal:

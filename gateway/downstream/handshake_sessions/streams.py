@@ -10,6 +10,7 @@ from gateway.config.settings import Settings
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.protocol import errors, methods, older, wire
 from gateway.protocol.call import wants_log
+from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields, Message
 from gateway.state import names
@@ -83,8 +84,12 @@ class Streams:
         method: str,
         params: Fields,
         own_way: Callable[[bytes], bool] | None = None,
+        claim: Claim = UNCOUNTED,
     ) -> Fields | None:
-        """`own_way` is tried before the session's stream. None if the client cannot be reached."""
+        """`own_way` is tried before the session's stream. None if the client cannot be reached.
+
+        The answer outlives the request that brought it, so `claim` counts it from then on.
+        """
         if known := self.sessions.get(session):
             params = older.question_for(known.revision, method, params)
         id = names.new_id(self._cluster.replica)
@@ -106,6 +111,7 @@ class Streams:
             raise UnansweredError(errors.INTERNAL_ERROR, message_text) from None
         finally:
             del self.asked[session, id]
+        reply = _kept(reply, claim)
         if reply.error is not None:
             refusal = wire.error_of(reply.error)
             refusal.source = "client"
@@ -134,7 +140,16 @@ class Streams:
 
 
 class UnansweredError(McpError):
-    """The client gave neither an answer nor a refusal."""
+    """The client gave neither an answer nor a refusal that can be passed on."""
+
+
+def _kept(reply: Message, claim: Claim) -> Message:
+    """A copy, since any part of a message keeps all the body that it came in."""
+    data = wire.encode(reply)
+    if len(data) > SMALL and not claim.request(len(data)):
+        error = claim.refusal()
+        raise UnansweredError(error.code, error.message, source=error.source, reason=error.reason)
+    return wire.parse(data)
 
 
 def _send(session: Session, message: bytes) -> bool:
