@@ -17,6 +17,8 @@ from gateway.routing.backend import Backend, Fetch, T, Watch
 from gateway.routing.wrapper import Wrapper
 from gateway.tasks import Tasks
 
+_BRIEFLY = 1.0
+
 
 class AsCaller(Wrapper):
     """Passes each call on with the caller's account, and keeps every answer private."""
@@ -29,7 +31,14 @@ class AsCaller(Wrapper):
 
     @abstractmethod
     async def _ready(self, call: Call) -> bool:
-        """Whether the caller has an account. If it needs one and cannot have it, this raises."""
+        """Whether the caller has an account. If so, this gets its token, or raises a Fault.
+
+        That comes before the upstream's queue, so a slow issuer holds up no other caller.
+        """
+
+    def _no_token(self, error: CredentialsError, cause: Cause) -> Fault:
+        what = f"has no token for this caller: {error}"
+        return Fault(self.name, cause, what, reason=Reason.NO_TOKEN, about_caller=True)
 
     async def _send(self, call: Call) -> Reply:
         reply = await self._inner.call(self._as_caller(call))
@@ -42,7 +51,9 @@ class AsCaller(Wrapper):
         return self._inner.offer(self._as_caller(call))
 
     async def await_offer(self, call: Call, briefly: bool) -> None:
-        if await self._ready(call):
+        ready = self._tasks.spawn(self._ready(call))
+        await asyncio.wait([ready], timeout=_BRIEFLY if briefly else None)
+        if ready.done() and ready.result():
             await self._inner.await_offer(self._as_caller(call), briefly)
 
     def scope(self, call: Call) -> Hashable:
@@ -97,10 +108,8 @@ class Exchanging(AsCaller):
         try:
             await self._accounts.exchange(call)
         except CredentialsError as error:
-            what = f"has no token for this caller: {error}"
-            raise Fault(
-                self.name, Cause.DENIED, what, reason=Reason.NO_TOKEN, about_caller=True
-            ) from None
+            final = error.code or not self._accounts.account(call)
+            raise self._no_token(error, Cause.DENIED if final else Cause.UNREACHABLE) from None
         return True
 
     async def call(self, call: Call) -> Reply:

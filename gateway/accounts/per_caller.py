@@ -2,13 +2,14 @@
 
 import asyncio
 import shlex
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 
 from msgspec.structs import replace
 
 from gateway.accounts import connect_tool
 from gateway.accounts.backends import AsCaller
-from gateway.accounts.personal import Account, PersonalAccounts, owner_of
+from gateway.accounts.personal import POLL, Account, PersonalAccounts, owner_of
+from gateway.auth.errors import CredentialsError
 from gateway.config.sections.server import CONNECT
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Reply
@@ -17,8 +18,6 @@ from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Backend, Fetch, T, Watch
 from gateway.tasks import wait_at_most
-
-_POLL = 0.1
 
 Link = Callable[[Call], str | None]
 """Gives the page where this client's user can connect, if there is one."""
@@ -43,7 +42,21 @@ class PerCaller(AsCaller):
     async def _ready(self, call: Call) -> bool:
         account = self._account(call)
         await account.locate()
+        try:
+            if account.sign_in:
+                await account.authorization()
+        except CredentialsError as error:
+            if account.sign_in:
+                raise self._no_token(error, Cause.UNREACHABLE) from None
         return bool(account.sign_in)
+
+    async def _unless_ended(self, call: Call, work: Awaitable[None]) -> None:
+        """The first request to the upstream may be what finds that a sign-in has ended."""
+        try:
+            await work
+        except Fault as fault:
+            if fault.cause is not Cause.DENIED or self._account(call).sign_in:
+                raise
 
     async def call(self, call: Call) -> Reply:
         if connect_tool.accepted(call):
@@ -66,7 +79,7 @@ class PerCaller(AsCaller):
 
     async def _until_ready(self, call: Call) -> None:
         while not await self._ready(call):
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(POLL)
 
     async def _refused(self, call: Call, fault: Fault) -> Reply:
         account = self._account(call)
@@ -96,6 +109,9 @@ class PerCaller(AsCaller):
             return super().offer(call)
         return connect_tool.OFFER if account.known else None
 
+    async def await_offer(self, call: Call, briefly: bool) -> None:
+        await self._unless_ended(call, super().await_offer(call, briefly))
+
     def list_scopes(self, call: Call) -> tuple[Hashable, ...]:
         """The last one holds no list. It is what a change of the account is announced to."""
         owner = owner_of(call.caller)
@@ -106,10 +122,12 @@ class PerCaller(AsCaller):
         account = self._account(call)
         return account.known and (not account.sign_in or super().located(call))
 
+    async def locate(self, call: Call) -> None:
+        await self._unless_ended(call, super().locate(call))
+
     async def in_time(self, call: Call, fetch: Fetch[T]) -> asyncio.Task[T]:
         account = self._account(call)
-        # Reading the store is quick, but a refresh may follow it, and no list waits for that.
-        await wait_at_most(account.locate(), _POLL)
+        await account.locate()
         if account.sign_in:
             return await super().in_time(call, fetch)
         return await Backend.in_time(self, call, fetch)

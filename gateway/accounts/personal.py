@@ -17,6 +17,8 @@ from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.state.names import digest
 
+POLL = 0.1
+
 
 def key_owner(credential: str) -> str:
     return digest(f"key {credential}")
@@ -59,16 +61,26 @@ class Account(Credentials):
         await asyncio.wait([self._update_once()])
 
     async def locate(self) -> None:
+        """Make it `known`. This does not wait for a refresh that may follow."""
         if not self.known:
-            await asyncio.wait([self._update_once()])
+            updating = self._update_once()
+            while not (self.known or updating.done()):
+                await asyncio.wait([updating], timeout=POLL)
+
+    async def _read(self) -> None:
+        await super()._read()
+        self._announce()
 
     async def _update(self) -> str:
         try:
             return await super()._update()
         finally:
-            before, self._announced = self._announced, self.sign_in
-            if before not in (None, self._announced):
-                self._changed()
+            self._announce()
+
+    def _announce(self) -> None:
+        before, self._announced = self._announced, self.sign_in
+        if before not in (None, self._announced):
+            self._changed()
 
     async def stored(self) -> Tokens | None:
         return await self._store.load()
@@ -104,8 +116,8 @@ class _SignIn:
                 return header
         raise CredentialsError("the sign-in has ended")
 
-    async def rejected(self, authorization: str, challenge: str | None) -> bool:
-        return await self._account.rejected(authorization, challenge)
+    async def rejected(self, authorization: str, challenge: str | None, status: int) -> bool:
+        return await self._account.rejected(authorization, challenge, status)
 
 
 class PersonalAccounts(Accounts):

@@ -9,7 +9,7 @@ class Bearer(Protocol):
     async def authorization(self) -> str:
         """The value of the Authorization header."""
 
-    async def rejected(self, authorization: str, challenge: str | None) -> bool:
+    async def rejected(self, authorization: str, challenge: str | None, status: int) -> bool:
         """The upstream refused a token. True if `authorization()` has something new to say."""
 
 

@@ -57,7 +57,7 @@ class Credentials:
             self._update_once()
         return header
 
-    async def rejected(self, authorization: str, challenge: str | None) -> bool:
+    async def rejected(self, authorization: str, challenge: str | None, status: int = 401) -> bool:
         if authorization != self._header(self._tokens):
             return True
         asked = bearer_challenge(challenge)
@@ -65,6 +65,9 @@ class Credentials:
             return False
         if authorization != self._header(self._tokens):
             return True
+        # A 403 may be about one request, so it does not end a token that nothing can replace.
+        if status == 403 and not self._renewable(self._tokens):
+            return False
         if clock.now() < self._refusals[0] + REJECTIONS_WITHIN:
             return False
         self._refused = authorization
@@ -96,7 +99,7 @@ class Credentials:
 
     async def _update(self) -> str:
         self._look_at = clock.now() + LOOK_EVERY
-        self._tokens = await self._store.load()
+        await self._read()
         await self._store.update_file()
         if self._wants_renewal(self._tokens) and clock.now() >= self._retry_at:
             try:
@@ -113,6 +116,14 @@ class Credentials:
         if self._wants_renewal(self._tokens):
             raise CredentialsError(self._failure or "the new token had already expired")
         raise CredentialsError(self._no_token())
+
+    async def _read(self) -> None:
+        before, now = self._tokens, await self._store.load()
+        if now and (before is None or before.sign_in != now.sign_in):
+            # A new sign-in starts afresh, even if the issuer has given the same token again.
+            self._refused, self._retry_at = None, -math.inf
+            self._refusals.extend([-math.inf] * REJECTIONS)
+        self._tokens = now
 
     def _no_token(self) -> str:
         state = "its login has ended" if self._tokens else "nobody has logged in to it"

@@ -55,7 +55,8 @@ class Remote:
                 if response.status not in (401, 403) or not renewals:
                     break
                 response.close()
-                if not await credentials.rejected(token, response.header_list("www-authenticate")):
+                challenge = response.header_list("www-authenticate")
+                if not await credentials.rejected(token, challenge, response.status):
                     raise self.refusal(response)
             return response
         except WebError as error:
