@@ -4,7 +4,7 @@ import pytest
 
 from tests.accounts.people import PER_CALLER
 from tests.console.chromium import chromium
-from tests.console.test_page import expect
+from tests.console.conftest import expect
 from tests.support import HANDSHAKE, STATELESS
 from tests.support.running import ANN, BOB, TWO_CALLERS
 

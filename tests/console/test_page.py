@@ -5,68 +5,14 @@ import pytest
 from aiohttp import web
 
 from gateway.routing.naming.lock import Lock
-from tests.console.chromium import chromium
-from tests.support import ERAS, RpcError, messages, text, until
+from tests.console.steps import row, run
+from tests.support import RpcError, messages, text
 
 pytestmark = pytest.mark.browser
 
 ADMIN = "admin-key-0123456789abcdef"
 MARKUP = '<img src=x onerror="document.title=1"><b class="planted">x</b>'
 PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
-
-
-@pytest.fixture
-def expect():
-    # Imported here so that `make test` can collect this file without Playwright.
-    from playwright.async_api import expect
-
-    expect.set_options(timeout=15_000)
-    return expect
-
-
-@pytest.fixture
-async def visit(endings):
-    """Opens a URL. The test fails on a script error, a policy violation or a foreign request."""
-    faults = []
-
-    def on_console(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    async def visit(url, **options):
-        page = await browser.new_page(**options)
-        page.on("pageerror", faults.append)
-        page.on("console", on_console)
-        page.on("request", lambda got: got.url.startswith((url, "data:")) or faults.append(got.url))
-        await page.goto(url)
-        return page
-
-    async with chromium() as browser:
-        yield visit
-    assert faults == []
-
-
-@pytest.fixture
-async def docs(upstream):
-    def complete(call):
-        typed = call.params["argument"]["value"]
-        return {"completion": {"values": [x for x in ("perl", "php", "python") if typed in x]}}
-
-    docs = await upstream()
-    docs.prompt("summary", "Sum up", description="Shorten a text")
-    docs.prompt("review", "Review {code} as {language}", required=["code", "language"])
-    docs.tool("find", description="Review the index")
-    docs.on("completion/complete", complete)
-    return docs
-
-
-def row(page, name):
-    return page.locator("tbody", has=page.get_by_role("rowheader", name=name))
-
-
-async def run(page, name):
-    await page.get_by_role("option", name=name).click()
-    await page.get_by_role("button", name="Run prompt").click()
 
 
 async def test_upstreams_show_state_era_latency_and_last_error(
@@ -100,97 +46,11 @@ async def test_upstreams_show_state_era_latency_and_last_error(
 async def test_percentiles_are_estimated_as_prometheus_does(docs, serve, visit):
     page = await visit((await serve({"docs": docs})).url)
     found = await page.evaluate("""async () => {
-        const { quantile } = await import("./console/traffic.js");
+        const { quantile } = await import("./console/operator/traffic.js");
         const cases = [[0.5, [0, 4, 0]], [0.75, [2, 2, 0]], [0.99, [1, 0, 9]], [0.5, [0, 0, 0]]];
         return cases.map(([share, counts]) => quantile(share, counts, [1, 3]));
     }""")
     assert found == [2, 2, 3, None]
-
-
-async def test_a_prompt_is_found_completed_and_run_by_keyboard_alone(docs, serve, visit, expect):
-    page = await visit((await serve({"docs": docs})).url)
-    entries = page.get_by_role("listbox", name="Entries").get_by_role("option")
-    await expect(entries).to_have_count(2)
-    await page.keyboard.type("/REVIEW")
-    await expect(entries).to_have_text(["docs__review"])
-    await expect(page.get_by_role("radio", name="Tools 1")).to_be_attached()
-
-    await page.keyboard.press("Enter")
-    await page.keyboard.type("a/b")
-    await page.keyboard.press("Shift+Enter")
-    await page.keyboard.type("c")
-    suggestions = page.get_by_role("listbox", name="Suggestions").get_by_role("option")
-    await page.keyboard.press("Tab")
-    await page.keyboard.type("h")
-    await expect(suggestions).to_have_text(["php", "python"])
-    for key in ("ArrowDown", "ArrowDown", "Enter", "Enter"):
-        await page.keyboard.press(key)
-    await expect(page.locator(".message")).to_contain_text("Review a/b\nc as python")
-    assert docs.calls("prompts/get")[0].arguments == {"code": "a/b\nc", "language": "python"}
-    assert docs.calls("completion/complete")[-1].params["context"] == {
-        "arguments": {"code": "a/b\nc"}
-    }
-
-
-async def test_tools_show_their_definition_and_a_refresh_keeps_a_form(docs, serve, visit, expect):
-    page = await visit((await serve({"docs": docs})).url)
-    await page.get_by_role("option", name="docs__review").click()
-    await page.get_by_role("combobox", name="code").fill("half done")
-    docs.prompt("later")
-    await page.get_by_role("button", name="Refresh").click()
-    await expect(page.get_by_role("option", name="docs__later")).to_be_visible()
-    await expect(page.get_by_role("combobox", name="code")).to_have_value("half done")
-
-    await page.get_by_role("radio", name="Prompts").press("ArrowRight")
-    await expect(page.locator("#detail pre")).to_contain_text('"inputSchema"')
-
-
-async def test_a_large_catalog_is_searched_whole(upstream, serve, visit, expect):
-    many = await upstream()
-    many.entries["prompts"] = [{"name": f"p{number}"} for number in range(20_000)]
-    page = await visit((await serve({"many": many})).url)
-    await expect(page.locator("#found")).to_contain_text("The first 200 of 20,000")
-    await page.get_by_role("searchbox").fill("p19999")
-    await expect(page.get_by_role("option")).to_have_text(["many__p19999"])
-
-
-@pytest.mark.parametrize("revision", ERAS)
-async def test_a_question_is_put_to_the_operator(upstream, serve, visit, expect, revision):
-    bugs = await upstream(revision)
-    bugs.asks_once("Which ticket?")
-    page = await visit((await serve({"bugs": bugs})).url)
-    await run(page, "bugs__triage")
-    await expect(page.locator("#answer-0")).to_be_focused()
-    await page.keyboard.type("BUG-1\n")
-    await expect(page.locator(".message")).to_contain_text("Triage BUG-1")
-
-
-async def test_answers_have_the_types_that_the_question_asks_for(upstream, serve, visit):
-    fields = {
-        "count": {"type": "integer", "default": 3},
-        "sure": {"type": "boolean", "default": True},
-        "size": {"type": "string", "oneOf": [{"const": "s", "title": "Small"}], "default": "s"},
-        "tags": {
-            "type": "array",
-            "items": {"type": "string", "enum": ["a", "b"]},
-            "default": ["b"],
-        },
-        "note": {"type": "string"},
-    }
-    params = {"message": "?", "requestedSchema": {"type": "object", "properties": fields}}
-    answers = []
-
-    async def asks(call):
-        answers.append(await call.ask(form={"method": "elicitation/create", "params": params}))
-        return "Done"
-
-    bugs = await upstream()
-    bugs.prompt("asks", asks)
-    page = await visit((await serve({"bugs": bugs})).url)
-    await run(page, "bugs__asks")
-    await page.get_by_role("button", name="Answer").click()
-    [answer] = await until(lambda: answers)
-    assert answer["form"]["content"] == {"count": 3, "sure": True, "size": "s", "tags": ["b"]}
 
 
 async def test_upstream_text_stays_text(upstream, serve, visit, expect):
@@ -323,16 +183,3 @@ async def test_both_themes_are_legible_and_fit_a_phone(docs, serve, visit, expec
     await page.get_by_role("button", name=f"{other} theme").click()
     await page.reload()
     await expect(page.locator("body")).to_have_css("background-color", backgrounds[other])
-
-
-async def test_the_catalog_has_every_tool_and_ranks_where_search_is_on(
-    upstream, serve, visit, expect
-):
-    docs = await upstream()
-    docs.tool("list", description="Names the pages")
-    docs.tool("erase", description="Deletes a page")
-    docs.tool("whoami")
-    page = await visit((await serve({"docs": docs}, search=True)).url)
-    await page.get_by_role("radio", name="Tools 3").check()
-    await page.get_by_role("searchbox").fill("deleting pages")
-    await expect(page.locator("#entries code")).to_have_text(["docs__erase", "docs__list"])

@@ -12,11 +12,20 @@ export const key = {
   forget: () => sessionStorage.removeItem(STORED_KEY),
 };
 
+/** The gateway's own words, unless something else has answered. */
+function reasonIn(status, body) {
+  try {
+    return JSON.parse(body).error.message;
+  } catch {
+    return `HTTP ${status}: ${body.slice(0, 300) || "no answer"}`;
+  }
+}
+
+/** An HTTP answer that is not the one asked for. */
 export class Refused extends Error {
-  constructor(status, reason) {
-    super(`HTTP ${status}: ${reason.slice(0, 300)}`);
+  constructor(status, body) {
+    super(reasonIn(status, body));
     this.status = status;
-    this.body = reason;
   }
 }
 
@@ -55,6 +64,7 @@ export async function ask(method, params = {}, { capabilities = {}, signal } = {
     "io.modelcontextprotocol/protocolVersion": REVISION,
     "io.modelcontextprotocol/clientCapabilities": capabilities,
   };
+  const name = params.name ?? params.uri;
   const response = await fetch(endpoint, {
     method: "POST",
     signal,
@@ -64,7 +74,7 @@ export async function ask(method, params = {}, { capabilities = {}, signal } = {
       Accept: "application/json, text/event-stream",
       "MCP-Protocol-Version": REVISION,
       "Mcp-Method": method,
-      ...("name" in params && { "Mcp-Name": headerValue(params.name) }),
+      ...(name !== undefined && { "Mcp-Name": headerValue(name) }),
     },
     body: JSON.stringify({ jsonrpc: "2.0", id: ++lastId, method, params: { ...params, _meta } }),
   });
@@ -73,6 +83,6 @@ export async function ask(method, params = {}, { capabilities = {}, signal } = {
   if (answer?.error?.code !== undefined) {
     throw new Error(`${answer.error.message} (${answer.error.code})`);
   }
-  if (!answer?.result) throw new Refused(response.status, body || "no answer");
+  if (!answer?.result) throw new Refused(response.status, body);
   return answer.result;
 }

@@ -1,7 +1,8 @@
 // The snippet for each client, with the URL at which this browser reaches the gateway.
 
 import { endpoint } from "./client.js";
-import { byId, choice, copyButton, fill, h } from "./dom.js";
+import { byId, fill, h } from "./dom.js";
+import { choice, copyButton } from "./widgets.js";
 
 // A snippet may be pasted in a shell, where some characters of a URL would have a meaning.
 const url = endpoint.replace(/[^\w:/.%[\]-]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);

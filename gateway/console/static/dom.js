@@ -1,15 +1,30 @@
 // Elements are built from nodes and strings, never from markup, so upstream text stays text.
+// Every string passes through `textNodes`, so no part of the page can hide a character.
+
+import { spellOut } from "./invisible.js";
+
+const MOST_MARKS = 1000;
 
 export const byId = (id) => document.getElementById(id);
 
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+function textNodes(value) {
+  const parts = spellOut(String(value));
+  if (parts.length > 2 * MOST_MARKS) return new Text(parts.join(""));
+  return parts.map((part, index) => (index % 2 ? h("bdi.spelled", {}, part) : new Text(part)));
+}
+
+const nodes = (children) =>
+  children
+    .flat(Infinity)
+    .filter((child) => child || child === 0)
+    .flatMap((child) => (child instanceof Node ? child : textNodes(child)));
 
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (value !== false && value != null) element.setAttribute(name, value);
   }
-  element.append(...present(children));
+  fill(element, children);
   return element;
 }
 
@@ -24,50 +39,39 @@ export function h(selector, attributes = {}, ...children) {
 export const svg = (tag, attributes, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const fill = (parent, ...children) => parent.replaceChildren(...present(children));
+export const fill = (parent, ...children) => parent.replaceChildren(...nodes(children));
 
-/** Like `fill`, but what is unchanged stays in place, so a poll never ends a text selection. */
+const keyOf = (node) => node?.dataset?.key;
+
+/** `old` made equal to `next` if the two differ only inside, or else `next`. */
+function updated(old, next) {
+  if (old instanceof HTMLDetailsElement) next.open = old.open;
+  if (old?.isEqualNode(next)) return old;
+  if (!(old instanceof HTMLElement && old.cloneNode().isEqualNode(next.cloneNode()))) return next;
+  patch(old, [...next.childNodes]);
+  return old;
+}
+
+/**
+ * Like `fill`, but what is unchanged stays in place, so a poll ends no text selection and closes
+ * nothing that was opened. A child with `data-key` is found again wherever it was.
+ */
 export function patch(parent, ...children) {
-  const fresh = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
-  if (fresh.length !== parent.childNodes.length) return parent.replaceChildren(...fresh);
-  [...parent.childNodes].forEach((old, index) => {
-    const next = fresh[index];
-    if (old.isEqualNode(next)) return;
-    if (old instanceof HTMLElement && old.cloneNode().isEqualNode(next.cloneNode())) {
-      patch(old, ...next.childNodes);
-    } else {
-      old.replaceWith(next);
-    }
+  const before = [...parent.childNodes];
+  const keyed = new Map(before.map((node) => [keyOf(node), node]));
+  const unkeyed = before.filter((node) => !keyOf(node)).values();
+  const after = nodes(children).map((next) => updated(keyOf(next) ? keyed.get(keyOf(next)) : unkeyed.next().value, next));
+  const kept = new Set(after);
+  for (const node of before) if (!kept.has(node)) node.remove();
+  after.forEach((node, index) => {
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
   });
 }
 
-/** One of a row of radio buttons, which the arrow keys move between. */
-export const choice = (group, checked, onchange, ...label) =>
-  h("label", {}, h("input", { type: "radio", name: group, checked, onchange }), h("span", {}, label));
+/** Scrolls the page no further than is needed to show an element, or the top of a tall one. */
+export const bringIntoView = (element) => element.scrollIntoView({ block: "nearest" });
 
-/** Moves the mark in a listbox whose focus stays on `owner`. An index of -1 clears it. */
-export function markOption(owner, list, index) {
-  [...list.children].forEach((option, at) => option.setAttribute("aria-selected", at === index));
-  const option = list.children[index];
-  if (!option) return owner.removeAttribute("aria-activedescendant");
-  owner.setAttribute("aria-activedescendant", option.id);
-  // Not scrollIntoView, which would move the whole page too.
-  const least = option.offsetTop + option.offsetHeight - list.clientHeight;
-  list.scrollTop = Math.min(option.offsetTop, Math.max(list.scrollTop, least));
-}
-
-export function copyButton(text, source) {
-  const button = h("button", { type: "button", "aria-live": "polite", onclick: copy }, "Copy");
-  async function copy() {
-    try {
-      await navigator.clipboard.writeText(text);
-      button.textContent = "Copied";
-    } catch {
-      // Browsers give the clipboard only to HTTPS and loopback pages.
-      getSelection().selectAllChildren(source);
-      button.textContent = "Selected: press Ctrl+C";
-    }
-    setTimeout(() => (button.textContent = "Copy"), 2000);
-  }
-  return button;
+export function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
 }

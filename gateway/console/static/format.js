@@ -27,9 +27,11 @@ export function age(seconds) {
 /** An upstream may put any JSON where text belongs. */
 export const text = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? undefined));
 
-export const objects = (value) =>
-  Array.isArray(value) ? value.filter((item) => item && typeof item === "object") : [];
+export const isObject = (value) => Boolean(value) && typeof value === "object";
 
-/** Spells out characters that a model would read but a reviewer could not see. */
-export const revealed = (value) =>
-  value.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (hidden) => `\\u{${hidden.codePointAt(0).toString(16)}}`);
+export const array = (value) => (Array.isArray(value) ? value : []);
+
+export const objects = (value) => array(value).filter(isObject);
+
+/** The parts that are there, with commas between them. */
+export const listed = (parts) => parts.filter(Boolean).join(", ");

@@ -1,14 +1,14 @@
 // Signs in, polls the gateway and hands each answer to the sections of the page.
 
-import { showCatalog } from "./catalog.js";
+import { showCatalog } from "./catalog/browse.js";
 import { Refused, key, load } from "./client.js";
 import { showClients } from "./connect.js";
 import { byId } from "./dom.js";
 import { arrive, offerIssuer, showAccounts } from "./member.js";
-import { showNotices } from "./notices.js";
-import { showTotals } from "./totals.js";
-import { POLL_SECONDS, remember } from "./traffic.js";
-import { showUpstreams } from "./upstreams.js";
+import { showNotices } from "./operator/notices.js";
+import { showTotals } from "./operator/totals.js";
+import { POLL_SECONDS, remember } from "./operator/traffic.js";
+import { showUpstreams } from "./operator/upstreams.js";
 
 let timer;
 let polling = false;
@@ -55,7 +55,8 @@ async function poll(problem = "") {
     const status = me.admin ? await showOperations() : { upstreams: {} };
     reach("");
     view(true);
-    showCatalog(status, me.connections);
+    const offers = Object.entries(status.upstreams).map(([name, { state, prefix, counts, withheld }]) => [name, state, prefix, counts, withheld.length]);
+    showCatalog(JSON.stringify([key.get(), me.connections, offers]));
     if (!clientsShown) showClients(await load("snippets.json"), Boolean(key.get()));
     clientsShown = true;
   } catch (error) {

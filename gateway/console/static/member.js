@@ -22,15 +22,6 @@ async function comeBack(flow, body) {
   return answer;
 }
 
-/** The gateway's own words, unless something else has answered. */
-function reason(error) {
-  try {
-    return JSON.parse(error.body).error.message;
-  } catch {
-    return error.message;
-  }
-}
-
 /** Takes what a link or a provider has put in the address. Resolves to a problem, or to "". */
 export async function arrive() {
   const { connect, ...response } = Object.fromEntries(new URLSearchParams(location.search));
@@ -45,7 +36,7 @@ export async function arrive() {
     key.set((await comeBack("sign-in", { response })).token);
     return "";
   } catch (error) {
-    return reason(error);
+    return error.message;
   }
 }
 
@@ -56,7 +47,7 @@ export async function offerIssuer() {
 }
 
 byId("through-issuer").addEventListener("click", () =>
-  leaveFor("sign-in", {}).catch((error) => (byId("key-problem").textContent = reason(error))),
+  leaveFor("sign-in", {}).catch((error) => (byId("key-problem").textContent = error.message)),
 );
 
 function say(tone, message) {
@@ -71,7 +62,7 @@ async function attempt(work) {
   try {
     await work();
   } catch (error) {
-    say("bad", reason(error));
+    say("bad", error.message);
   } finally {
     busy = false;
     draw();

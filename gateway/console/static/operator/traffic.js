@@ -1,6 +1,6 @@
 // The gateway reports counts since its start. What is recent comes from comparing two polls.
 
-import { sum } from "./format.js";
+import { sum } from "../format.js";
 
 export const POLL_SECONDS = 2;
 export const WINDOW_SECONDS = 120;

@@ -1,7 +1,7 @@
 // The table of upstreams, those in trouble first.
 
-import { byId, fill, h, patch } from "./dom.js";
-import { count, estimate, plural, sum, text } from "./format.js";
+import { byId, fill, h, patch } from "../dom.js";
+import { count, estimate, plural, sum, text } from "../format.js";
 import { distribution, timeline } from "./plots.js";
 import { quantile, recentLatency } from "./traffic.js";
 

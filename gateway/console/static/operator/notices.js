@@ -1,7 +1,7 @@
 // What needs an operator's attention beside the state of upstreams.
 
-import { byId, fill, h } from "./dom.js";
-import { count, plural, revealed, text } from "./format.js";
+import { byId, fill, h } from "../dom.js";
+import { count, plural, text } from "../format.js";
 
 const MOST_SHOWN = 50;
 const STORE_TROUBLE = {
@@ -11,7 +11,7 @@ const STORE_TROUBLE = {
 const LINES = { "+": "added", "-": "removed", "@": "quiet" };
 
 const notice = (tone, title, ...body) => h(`div.notice.${tone}`, {}, h("h2", {}, title), body);
-const name = (value) => h("code", {}, revealed(value));
+const name = (value) => h("code", {}, value);
 
 const list = (items, show) =>
   h(
@@ -22,7 +22,7 @@ const list = (items, show) =>
   );
 
 function difference({ upstream, kind, name: own, diff }) {
-  const lines = revealed(diff).trimEnd().split("\n");
+  const lines = diff.trimEnd().split("\n");
   return h(
     "details",
     {},
@@ -57,7 +57,7 @@ export function showNotices({ config, cluster, skipped, clashes, warnings, upstr
         list(withheld, difference),
       ),
     warnings.length > 0 &&
-      notice("warn", `${plural(warnings.length, "warning")} about the config`, list(warnings, revealed)),
+      notice("warn", `${plural(warnings.length, "warning")} about the config`, list(warnings, text)),
     clashes.length > 0 &&
       notice(
         "warn",

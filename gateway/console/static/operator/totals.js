@@ -1,7 +1,7 @@
 // The header's verdict and the row of figures for the whole gateway.
 
-import { byId, h, patch } from "./dom.js";
-import { age, count, estimate, plural, sum } from "./format.js";
+import { byId, h, patch } from "../dom.js";
+import { age, count, estimate, plural, sum } from "../format.js";
 import { quantile, requestRate } from "./traffic.js";
 
 const tile = (label, value, note) =>

@@ -1,7 +1,7 @@
 // Small plots. Every row has the same logarithmic scale, so a slow upstream stands out.
 
-import { svg } from "./dom.js";
-import { duration, estimate, plural } from "./format.js";
+import { svg } from "../dom.js";
+import { duration, estimate, plural } from "../format.js";
 import { WINDOW_SECONDS } from "./traffic.js";
 
 const WIDTH = 180;
