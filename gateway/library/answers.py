@@ -36,9 +36,9 @@ def _get_prompt(contents: Contents, params: Fields) -> Result:
     given: dict[str, str] = wire.value(params.get("arguments")) or {}
     if skills.FILE in given:
         return _file_as_prompt(name, prompt, given[skills.FILE])
-    if skills.SOURCE in given:
-        return {"messages": Raw(b"[]"), "_meta": {skills.SOURCE: Source.of(prompt, given)}}
     try:
+        if skills.SOURCE in given:
+            return {"messages": Raw(b"[]"), "_meta": {skills.SOURCE: Source.of(prompt, given)}}
         text = prompt.document.template.render(given)
     except ValueError as error:
         raise errors.invalid_params(str(error)) from None

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Hashable
+from collections.abc import AsyncGenerator, Callable, Hashable
 from contextlib import aclosing
 from dataclasses import asdict
+from functools import partial
 from typing import Protocol
+
+from msgspec import Raw
 
 from gateway import clock
 from gateway.config.model import Config, Server
@@ -15,8 +18,9 @@ from gateway.library.folder import Folder
 from gateway.library.git import Repository
 from gateway.library.problems import LibraryError
 from gateway.protocol import methods, revisions, skills
-from gateway.protocol.call import Call, Reply
+from gateway.protocol.call import Call, Reply, Result
 from gateway.protocol.capabilities import Offer
+from gateway.protocol.claim import SMALL, Claim
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import ANNOUNCED, Audience, Backend, Change, Incident, Status, Watch
@@ -48,6 +52,17 @@ class Place(Protocol):
 
     def versions(self) -> AsyncGenerator[Contents | LibraryError]:
         """The outcome of each look that may have found something new, for ever."""
+
+
+async def _counted(make: Callable[[], Result], claim: Claim) -> Result:
+    """A large answer that finds no room in the budget is dropped, and made again when it has."""
+    result = make()
+    size = sum(len(value) for value in result.values() if isinstance(value, Raw))
+    if size <= SMALL or claim.reply(size):
+        return result
+    del result
+    await claim.wait_for_reply(size)
+    return make()
 
 
 class Library(Backend):
@@ -123,7 +138,7 @@ class Library(Backend):
             raise UndeclaredError(call.method, for_everyone=True)
         contents = self._contents or await self._first_contents()
         if answer:
-            return answer(contents, call.params)
+            return await _counted(partial(answer, contents, call.params), call.claim)
         assert kind
         # Without a `ttlMs`, no client keeps a list past an edit. The gateway keeps it until one.
         return {kind.key: contents.lists[kind], "cacheScope": "public", ANNOUNCED: True}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gateway.downstream.handshake_sessions import sessions
-from tests.support import ERAS, HANDSHAKE, STATELESS, failure
+from tests.support import ERAS, HANDSHAKE, STATELESS, failure, library
 from tests.support.wire import META, encode, mirrored_headers
 
 MIB = 1 << 20
@@ -183,6 +183,25 @@ COSTLY = {
         lambda: text(b"a"),
     ),
     "wide answer": ("tools/call", {**CALL, "inputResponses": {"topic": FILL}}, wide),
+    "many words": (
+        "prompts/get",
+        {"name": "team__words", "arguments": {"arguments": FILL}},
+        lambda: text(b"a "),
+    ),
+    "many places": (
+        "prompts/get",
+        {"name": "team__places", "arguments": {"arguments": FILL, "prompt-gateway/source": "1"}},
+        lambda: text(b"a"),
+    ),
+    "long completion": (
+        "completion/complete",
+        {
+            "ref": {"type": "ref/prompt", "name": "team__words"},
+            "argument": {"name": "arguments", "value": FILL},
+        },
+        lambda: text("ß".encode()),
+    ),
+    "deep skill": ("resources/read", {"uri": "skill://team" + "/a" * 4000}, bytes),
     "long state": ("tools/call", {**CALL, "requestState": FILL}, lambda: text(b"AAAA")),
     "dense meta": ("tools/list", {"_meta": {"a": FILL}}, lambda: wide(MIB // 2)),
     "dense capabilities": ("initialize", {"capabilities": FILL}, lambda: array(b"[]")),
@@ -198,13 +217,15 @@ COSTLY = {
 
 
 @pytest.fixture
-async def costly(serve):
+async def costly(serve, tmp_path):
     """A gateway with rules, whose upstream asks questions and works in a process of its own."""
     spec = json.dumps({"count": 1, "transport": "stdio", "asks": True})
     entry = {"command": sys.executable, "args": ["-m", "bench.upstream", spec, "s0"]}
     entry |= {"cwd": str(Path(__file__).parents[2]), "exclude": ["*secret*"]}
     entry["overrides"] = {"tools_1": {"arguments": {"topic": "a"}}}
-    return await serve({"s0": entry}, prompts_as_tools=True)
+    files = {"words.md": "$ARGUMENTS[0]", "places.md": "$ARGUMENTS " * 100}
+    team = library.entry(tmp_path / "team", files, exclude=["*secret*"])
+    return await serve({"s0": entry, "team": team}, prompts_as_tools=True)
 
 
 async def check_longest_hold(client, body, headers):

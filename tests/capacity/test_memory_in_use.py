@@ -1,6 +1,7 @@
 """What a running gateway counts against `limits.memory_bytes`, and that all of it comes back."""
 
 import asyncio
+import tracemalloc
 
 import pytest
 
@@ -16,7 +17,7 @@ from tests.resilience.scene import (
     quick_failure,
     writes,
 )
-from tests.support import ERAS, HANDSHAKE, STATELESS, form, until
+from tests.support import ERAS, HANDSHAKE, STATELESS, form, library, until
 from tests.support.running import ANN, BOB, TWO_CALLERS
 
 MB = 1_000_000
@@ -130,6 +131,22 @@ async def test_copies_of_a_cached_answer_count_until_they_are_read(upstream, ser
         await quick_failure(client.read("memo://docs__large"), "limits.memory_bytes")
     await until(lambda: held(gateway) == 0)
     assert docs.count("resources/read") == 1
+
+
+async def test_a_librarys_answer_is_not_held_while_it_waits_for_room(tmp_path, serve):
+    files = {"big/SKILL.md": library.skill("big"), "big/data.txt": "x" * 3 * MB}
+    gateway = await serve({"team": library.entry(tmp_path / "team", files)}, **PATIENT)
+    client = await gateway.connect()
+    await client.read("skill://team/big/SKILL.md")
+    gateway.app.front.budget.claim("local").keep(8 * MB)
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            client.start(client.read("skill://team/big/data.txt"))
+        await until(lambda: waiting(gateway) == 10)
+        assert tracemalloc.get_traced_memory()[0] < 3 * MB
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("era", ERAS)

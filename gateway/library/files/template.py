@@ -1,7 +1,8 @@
 """A prompt's text as literal parts and slots, whichever client's syntax it was written in."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 
 import msgspec
 
@@ -12,6 +13,8 @@ FREE_TEXT = "arguments"
 """The argument that every prompt has, for whatever a person types after its name."""
 
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_WORDS = 101
+"""A slot can name one of the first hundred words. One more shows that some are left over."""
 
 
 class Argument(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,7 +50,7 @@ class Template(msgspec.Struct, frozen=True):
         return [part for part in self.parts if isinstance(part, Slot)]
 
     def filled(self, given: Mapping[str, str]) -> "Template":
-        """The template that is left once these arguments have their values."""
+        """The template that is left once these arguments have their values. Raises ValueError."""
         fixed = {each.name: given[each.name] for each in self.arguments if given.get(each.name)}
         if not fixed:
             return self
@@ -57,6 +60,7 @@ class Template(msgspec.Struct, frozen=True):
             for part in self.parts
         ]
         parts += [f"\n\n{name}: {value}" for name, value in fixed.items() if name not in placed]
+        _check_length(parts)
         rest = (each for each in self.arguments if each.name not in fixed)
         return Template(tuple(parts), tuple(rest))
 
@@ -80,9 +84,7 @@ class Template(msgspec.Struct, frozen=True):
                 placed.add(part.word)
         if words is not None and placed.issuperset(range(len(words))):
             placed.add(FREE_TEXT)
-        if sum(map(len, pieces)) > limits.RENDERED_CHARACTERS:
-            most = limits.RENDERED_CHARACTERS
-            raise ValueError(f"The prompt would be longer than {most:,} characters")
+        _check_length(pieces)
         text = "".join(pieces)
         rest = [
             value if name == FREE_TEXT else f"{name}: {value}"
@@ -92,9 +94,15 @@ class Template(msgspec.Struct, frozen=True):
         return "\n\n".join([text.rstrip("\n"), *rest]) if rest else text
 
 
+def _check_length(parts: Iterable[Part]) -> None:
+    most = limits.RENDERED_CHARACTERS
+    if sum(len(part) for part in parts if isinstance(part, str)) > most:
+        raise ValueError(f"The prompt would be longer than {most:,} characters")
+
+
 def _words(text: str) -> list[str]:
     """Quotes group words, as in a shell, but a lone apostrophe is just a letter."""
-    return ["".join(groups) for groups in _WORD.findall(text)]
+    return ["".join(found.groups("")) for found in islice(_WORD.finditer(text), _WORDS)]
 
 
 def split(
