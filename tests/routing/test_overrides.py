@@ -95,6 +95,24 @@ async def test_rules_know_both_names(serve, gh, rules, usable):
     assert len(sent(gh)) == usable
 
 
+@pytest.mark.parametrize("prefix", ["gh", ""])
+async def test_a_deny_knows_the_name_that_is_given_for_model_apis(serve, upstream, prefix):
+    server = await upstream()
+    server.tool("delete.repo")
+    keys = {"ann": {"key": "ann-key", "deny": ["gh__delete_*"]}}
+    keys["root"] = {"key": "root-key", "admin": True}
+    gateway = await serve({"gh": server.entry(prefix=prefix)}, auth={"keys": keys})
+    root, ann = await gateway.connect(key="root-key"), await gateway.connect(key="ann-key")
+    (shown,) = await root.names("tools")
+    assert "delete_repo_" in shown
+    assert await ann.names("tools") == []
+    for name in (shown, shown.partition("delete")[0] + "delete.repo"):
+        assert "Unknown tool" in (await failure(ann.call(name))).message
+    assert sent(server) == []
+    await root.names("prompts")
+    assert (await gateway.status())["warnings"] == []
+
+
 async def test_the_schema_says_which_text_is_a_number(serve, upstream):
     server, number = await upstream(), {"type": "integer"}
     page = {"properties": {"sizes": {"items": number}}}

@@ -99,10 +99,15 @@ class Exposure:
         )
 
     def passes(self, rules: Rules, kind: Kind, own: str) -> bool:
-        """Rules judge a renamed entry by both its names, so that neither escapes a `deny`."""
+        """Rules judge an entry by all its names, so that none escapes a `deny`."""
+        if self._connects and self.is_connect(kind, own):
+            return rules.reaches(self.label)
+        if kind is methods.TOOLS:
+            # `delete.repo` is shown as `delete_repo_<digest>`, which `delete_*` must refuse.
+            shown = self.expose(kind, own).removeprefix(self._head)
+            if shown != own and rules.denies(self.label, shown):
+                return False
         if self._connects:
-            if self.is_connect(kind, own):
-                return rules.reaches(self.label)
             before = self.overrides.original(kind, own) or own
             return rules.permits(self.label, own, before, self._first_name(kind, before))
         if self.overrides.renames and (original := self.overrides.original(kind, own)):

@@ -50,6 +50,8 @@ class _Rule:
     kinds: tuple[Kind, ...] = methods.KINDS
     knows_new_names: bool = False
     """Whether it also applies to the names that overrides give."""
+    denies: bool = False
+    """A `deny` also applies to the name that a tool is given for the sake of model APIs."""
     seen: set[tuple[str, Kind]] = field(default_factory=set)
     near: dict[str, str] = field(default_factory=dict)
     """The nearest name of each list, with the pattern that would match it."""
@@ -59,6 +61,8 @@ class _Rule:
         if target is None or kind not in self.kinds:
             return False
         names = [*listing.own_names, *(listing.entries if self.knows_new_names else ())]
+        if self.denies:
+            names += (name.removeprefix(target.head) for name in listing.shortened)
         if any(map(target.matches, names)):
             return True
         if kind is methods.TEMPLATES and any(_may_give(one, self.name) for one in names):
@@ -170,7 +174,7 @@ def _qualified(
             matches = Filter(None, [glob], heads).denies if denies else fitting.permits
             targets[name] = _Target(matches, label + (between or separator))
     if targets:
-        yield _Rule(where, glob, targets, rest or glob, knows_new_names=True)
+        yield _Rule(where, glob, targets, rest or glob, knows_new_names=True, denies=denies)
         return
     # Rules go by a server's prefix, which people confuse with its key.
     by_spelling = labels | {label: label for label in labels.values()}
