@@ -27,7 +27,6 @@ class Entry:
 
     slot: int
     name: str
-    folded_name: str
     summary: str
 
 
@@ -39,7 +38,7 @@ class IndexedList:
     entries: list[Entry]
     selection: Selection
     named: dict[str, list[int]]
-    """The positions of the entries with a folded name, with or without its prefix."""
+    """The positions of the entries by the key of their name, with or without its prefix."""
 
 
 async def _in_slices(steps: Iterable[object]) -> None:
@@ -74,8 +73,9 @@ class Entries:
         def steps() -> Iterator[None]:
             for position, definition in enumerate(definitions):
                 entries.append(entry := self._entry(definition))
-                for name in {entry.folded_name, entry.folded_name.split(separator, 1)[-1]}:
-                    named.setdefault(name, []).append(position)
+                unprefixed = entry.name.split(separator, 1)[-1]
+                for key in {words.name_key(entry.name), words.name_key(unprefixed)}:
+                    named.setdefault(key, []).append(position)
                 yield
 
         async with self._tidying:
@@ -98,7 +98,7 @@ class Entries:
             return entry
         document = Document.of(definition)
         slot = self.words.add(document.weights())
-        entry = Entry(slot, document.name, words.fold(document.name), document.summary())
+        entry = Entry(slot, document.name, document.summary())
         self._known[digest] = entry
         return entry
 

@@ -26,10 +26,11 @@ def best(indexed: IndexedList, scores: Scores, query: str, limit: int | None) ->
     folded = words.fold(query)
 
     def exactness(position: int) -> tuple[bool, ...]:
-        entry = indexed.entries[position]
-        return entry.name != query, entry.folded_name != folded, not entry.name.endswith(query)
+        name = indexed.entries[position].name
+        plain = words.fold(name)
+        return name != query, plain != folded, not name.endswith(query), not plain.endswith(folded)
 
-    exact = sorted(indexed.named.get(folded, ()), key=exactness)
+    exact = sorted(indexed.named.get(words.name_key(query), ()), key=exactness)
     found = np.flatnonzero(scores > 0)
     if limit is not None and len(found) > limit:
         found = found[scores[found] >= np.partition(scores[found], -limit)[-limit]]

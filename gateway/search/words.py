@@ -50,6 +50,12 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", plain).translate(_STROKED)
 
 
+def name_key(name: str) -> str:
+    """Equal for `list_files`, `listFiles` and "List files"."""
+    folded = fold(name)
+    return "".join(_WORDS(folded)) or folded
+
+
 def terms(text: str) -> list[str]:
     words = _WORDS(unicodedata.normalize("NFKC", text))
     return [term for word in words for term in _terms_of(word)]

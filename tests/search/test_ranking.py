@@ -102,6 +102,12 @@ async def test_an_exact_name_beats_any_score(searcher):
     assert await found(searcher, listed, " B__GET ", limit=1) == ["b__get"]
 
 
+@pytest.mark.parametrize("query", ["list directory", "listDirectory", "List-Directory"])
+async def test_a_name_is_exact_however_its_words_are_joined(searcher, query):
+    listed = listing({"a__list_directories": "List directory", "a__list_directory": "Shows files"})
+    assert (await found(searcher, listed, query))[0] == "a__list_directory"
+
+
 async def test_titles_and_arguments_are_searched_but_count_less(searcher):
     listed = listing(
         {},
