@@ -116,6 +116,8 @@ class Call(msgspec.Struct, eq=False, frozen=True):
 
     read_only: bool = False
     """Whether the client has approved only a tool that says it changes nothing."""
+    by_model: bool = False
+    """Whether a model makes it through the gateway's own tools, where its client cannot check."""
 
     # Routing adds these for the backend.
     trace: dict[str, str] | None = None

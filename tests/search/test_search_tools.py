@@ -65,6 +65,15 @@ async def test_the_list_is_small_for_any_catalog_and_waits_for_no_upstream(serve
     assert gh.calls("tools/list") == []
 
 
+async def test_the_hint_leaves_out_a_folder_of_prompts(serve, gh, tmp_path):
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team/review.md").write_text("Review this")
+    gateway = await serve({"team": {"folder": str(tmp_path / "team")}, "gh": gh}, search=True)
+    client = await gateway.connect()
+    assert await client.names("prompts") == ["team__review"]
+    assert (await client.list("tools"))["tools"][0]["description"].endswith("servers: gh.")
+
+
 async def test_pinned_tools_stay_listed(serve, gh):
     gateway = await serve({"gh": gh}, search={"pinned": ["gh__list_*"]}, prompts_as_tools=True)
     client = await gateway.connect()

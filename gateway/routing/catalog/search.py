@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec import Raw
@@ -19,6 +20,7 @@ from gateway.protocol.wire import Encoded
 from gateway.routing.calls import search_tools
 from gateway.routing.catalog.merge import Merger
 from gateway.routing.catalog.view import View
+from gateway.routing.naming import apps
 from gateway.search.searcher import Searcher
 from gateway.tasks import Tasks
 from gateway.telemetry.trail import Trail
@@ -41,6 +43,8 @@ class ListSearch:
         self._view_for = view_for
         self._settings = settings
         self._preparing: set[tuple[View, str]] = set()
+        self._for_models = WeakKeyDictionary[Encoded, Encoded | None]()
+        """Each list of tools without those that are hidden from models, if it has any."""
         self._tasks = Tasks(McpError)
 
     def configure(self) -> None:
@@ -57,7 +61,17 @@ class ListSearch:
 
     async def _whole(self, kind: Kind, call: Call, trail: Trail) -> Result:
         endpoint = call.endpoint._replace(bare=True)
-        return await self._merger.merged(self._view_for(endpoint), kind, call, trail)
+        result = await self._merger.merged(self._view_for(endpoint), kind, call, trail)
+        if call.by_model and kind is TOOLS:
+            return {**result, "tools": self._for_model(result["tools"])}
+        return result
+
+    def _for_model(self, listed: Encoded) -> Encoded:
+        if listed not in self._for_models:
+            tools = wire.items(listed.raw) or []
+            kept = [tool for tool in tools if not apps.hidden_from_model(bytes(tool))]
+            self._for_models[listed] = None if kept == tools else Encoded(wire.encode(kept))
+        return self._for_models[listed] or listed
 
     async def _found(self, kind: Kind, call: Call, trail: Trail, model: str | None) -> Result:
         try:
@@ -77,14 +91,14 @@ class ListSearch:
         config = self._settings.config
         pinned = narrowed(call.caller, rules_for(options.pinned, (), config.separator))
         result = await self._merger.merged(view, TOOLS, replace(call, caller=pinned), trail)
-        labels = [mount.names.label for mount in view.visible_to(call.caller)]
+        labels = [m.names.label for m in view.visible_to(call.caller) if m.may_list(TOOLS)]
         tools = wire.items(result["tools"].raw) or []
         # The gateway's own tools end a merged list.
         at = len(tools) - len(view.tools) + list(view.tools).index(search_tools.SEARCH)
         tools[at] = Raw(wire.encode(search_tools.hinted(labels)))
         if options.model and (view, call.caller.name) not in self._preparing:
             self._preparing.add((view, call.caller.name))
-            listing = replace(call.derive(TOOLS.list_method, {}), span=None)
+            listing = replace(call.derive(TOOLS.list_method, {}), span=None, by_model=True)
             self._tasks.spawn(self._prepare(view, listing, options.model))
         return {**result, "tools": Encoded(wire.encode(tools))}
 

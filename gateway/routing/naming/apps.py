@@ -30,12 +30,23 @@ def meta_of(tool: bytes) -> Fields:
     return wire.fields((entry or {}).get("_meta")) or {}
 
 
+def _visibility(meta: Fields) -> Any:
+    return wire.value((wire.fields(meta.get("ui")) or {}).get("visibility"))
+
+
+def hidden_from_model(tool: bytes) -> bool:
+    """Whether a tool is only for its app's page, such as a button that a person must press."""
+    meta = meta_of(tool)
+    if isinstance(visibility := _visibility(meta), list):
+        return "model" not in visibility
+    return wire.text(meta.get("openai/visibility")) == "private"
+
+
 def may_call(tools: Listing, name: str) -> bool:
     """Whether a server lists a tool for its apps. One that says nothing is, if there is an app."""
     if name not in tools.entries:
         return False
-    meta = meta_of(tools.entries[name].body)
-    visibility = wire.value((wire.fields(meta.get("ui")) or {}).get("visibility"))
+    visibility = _visibility(meta_of(tools.entries[name].body))
     if isinstance(visibility, list):
         return "app" in visibility
     return any(with_pages_exposed(meta_of(tool.body), str) for tool in tools.entries.values())
