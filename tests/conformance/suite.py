@@ -98,7 +98,8 @@ def server_scenarios(url, revision, upstream_era, label, excused_may_pass=False)
 
 def server_scenario(url, revision, scenario, label):
     folder = RESULTS / f"{label}-{scenario}"
-    run(folder, "server", "--url", url, "--scenario", scenario, "--spec-version", revision)
+    selection = ["--scenario", scenario, "--spec-version", revision, "--force"]
+    run(folder, "server", "--url", url, *selection)
     outcomes = {scenario: faults(folder, f"server-{scenario}")}
     return judge(f"{scenario}, {label}", outcomes, [scenario])
 
