@@ -29,6 +29,8 @@ _KEPT = (
 """The fields that only describe or restrict."""
 _ACTIVE_FILES = re.compile(rf"(?i)(?:.*/)?(?:claude(?:\.local)?\.md|gemini\.md|{CODEX_SETTINGS})")
 """Clients load these unasked, and they can include other files or add servers."""
+_MARKUP = re.compile(r"(?<=--)-|!(?=[`{$])|(?<=`)!|(?<!\w)@|(?<=\\[nrt])@|#(?=file:)")
+"""Claude Code ends front matter at any `---`, and some clients give a model the whole file."""
 _DEVICE = r"(?i:con|prn|aux|nul|com\d|lpt\d)"
 _STEP = re.compile(rf"(?!\.|{_DEVICE}(?:\.|\Z))[^\\/:]{{1,200}}(?<![. ])")
 _LONGEST_NAME = 64
@@ -74,7 +76,7 @@ def _command(item: Item, name: str, client: Client, syntax: Syntax) -> Files:
         # Text that starts with `---` must not become front matter.
         text = re.sub(r"\A[\s\ufeff]*-{3,}", "***", body)
         return {f"commands/{name}.md": _content(text)}
-    text = f"description = {_toml(_description(item))}\nprompt = {_toml(body)}\n"
+    text = f"description = {_one_line(_description(item))}\nprompt = {_toml(body)}\n"
     return {f"commands/{name}.toml": _content(text)}
 
 
@@ -135,11 +137,16 @@ def _hint(template: Template) -> str:
 
 
 def _yaml(value: Any) -> str:
-    """One line of JSON, which is YAML too. Claude Code ends front matter at any `---`."""
+    """One line of JSON, which is YAML too."""
     if isinstance(value, str) and re.fullmatch(r"[a-z]+(?:[-_][a-z0-9]+)*", value):
         ambiguous = value in ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
         return json.dumps(value) if ambiguous else value
-    return _escaped(json.dumps(value, ensure_ascii=False)).replace("---", r"--\u002d")
+    return _one_line(value)
+
+
+def _one_line(value: Any) -> str:
+    """JSON that parses to `value`, and in which no client finds its own syntax."""
+    return _MARKUP.sub(_code_point, _escaped(json.dumps(value, ensure_ascii=False)))
 
 
 def _toml(text: str) -> str:
@@ -151,11 +158,11 @@ def _toml(text: str) -> str:
 
 def _escaped(text: str) -> str:
     """YAML and TOML refuse control characters, or take them for the end of a line."""
-    return re.sub(
-        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]",
-        lambda found: f"\\u{ord(found[0]):04x}",
-        text,
-    )
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", _code_point, text)
+
+
+def _code_point(found: re.Match[str]) -> str:
+    return f"\\u{ord(found[0]):04x}"
 
 
 def _content(text: str) -> Content:

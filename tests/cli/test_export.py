@@ -86,7 +86,9 @@ async def test_each_client_gets_its_own_form_and_nothing_active(cli, export, out
     for path, pattern in (written | {pdf / "deep/SKILL.md": SHELL}).items():
         fields, text = read(path)
         assert not fields.keys() & {"hooks", "allowed-tools"}
-        assert not re.search(pattern, text.replace("$ARGUMENTS", "")), text
+        assert "x --- !`id`" in fields.get("description", ACTIVE)
+        for form in (text, path.read_text()):
+            assert not re.search(pattern, form.replace("$ARGUMENTS", "")), form
 
 
 @pytest.mark.parametrize(
