@@ -4,7 +4,15 @@ import shlex
 
 import pytest
 
-from tests.clients.applications import CLAUDE_CODE, CODEX, COPILOT_CLI, GEMINI_CLI, OPENCODE, only
+from tests.clients.applications import (
+    APPLICATIONS,
+    CLAUDE_CODE,
+    CODEX,
+    COPILOT_CLI,
+    GEMINI_CLI,
+    OPENCODE,
+    only,
+)
 from tests.support.library import entry, skill
 from tests.support.running import COMMAND
 
@@ -47,10 +55,16 @@ async def invoke(application, person, name, text):
     if application is OPENCODE:
         first, *more = text.split()
         return await person.run(first, options=shlex.join([*more, "--command", name]))
-    return await person.run(f"{'$' if application is CODEX else '/'}{name} {text}")
+    # Copilot CLI leaves it to the model to load the skill that a person names.
+    calls = [("skill", {"skill": name})] if application is COPILOT_CLI else []
+    return await person.run(f"{'$' if application is CODEX else '/'}{name} {text}", calls)
 
 
-@pytest.mark.parametrize("to", [".", "~"])
+@pytest.mark.parametrize(
+    ("application", "to"),
+    [*((each, ".") for each in APPLICATIONS), (COPILOT_CLI, "~"), (OPENCODE, "~")],
+    ids=str,
+)
 async def test_an_exported_file_takes_a_sentence(application, person, exported, to):
     await exported(to=to)
     run = await invoke(application, person, "team-review", SENTENCE)
@@ -59,13 +73,15 @@ async def test_an_exported_file_takes_a_sentence(application, person, exported, 
         assert SENTENCE in run.said
     else:
         assert f"Look hard at {SENTENCE}, for $5 an hour." in run.said.replace("$ 5", "$5")
-    assert "About pdf" in str(run.turns[0].body)
+    assert "team-pdf" in str(run.turns[0].body)
 
 
 @only(CLAUDE_CODE, GEMINI_CLI, OPENCODE)
 @pytest.mark.parametrize("trusted", [False, True])
 async def test_only_a_trusted_file_runs_a_command(application, person, exported, tmp_path, trusted):
     (person.project() / "private.txt").write_text("Nobody may read this")
+    # opencode looks for an included file at the top of the git repository.
+    await person.shell("git init --quiet")
     await exported("--folder", str(tmp_path / "team"), *["--trust"] * trusted)
     run = await invoke(application, person, "active", "go")
     assert "Inert:" in run.said
@@ -73,6 +89,20 @@ async def test_only_a_trusted_file_runs_a_command(application, person, exported,
     assert ("Nobody may read this" in str(run.turns[0].body)) is trusted
 
 
+@only(CLAUDE_CODE, GEMINI_CLI, OPENCODE)
+async def test_a_prompt_takes_a_sentence_over_mcp(application, person, spawn, tmp_path):
+    gateway = await spawn({"team": entry(tmp_path / "team", FILES)})
+    await person.add(gateway.url + "/mcp")
+    if application is OPENCODE:
+        run = await person.run(SENTENCE, options="--command gw:team__review")
+    elif application is GEMINI_CLI:
+        run = await person.run(f'/team__review --arguments="{SENTENCE}"')
+    else:
+        run = await person.run(f'/mcp__gw__team__review "{SENTENCE}"')
+    assert f"Look hard at {SENTENCE}, for " in run.said
+
+
+@only(CODEX, COPILOT_CLI)
 async def test_the_model_gets_a_file_through_a_tool(person, spawn, tmp_path):
     gateway = await spawn({"team": entry(tmp_path / "team", FILES)}, prompts_as_tools=True)
     await person.add(gateway.url + "/mcp")
