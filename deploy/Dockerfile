@@ -6,9 +6,10 @@ RUN python -m venv /opt/gateway \
 
 FROM python:3.13-slim
 # tini reaps what stdio servers leave behind, which the gateway as process 1 would not.
+# git and ssh fetch the libraries that are git repositories.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends tini \
+    && apt-get install --yes --no-install-recommends git openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/gateway gateway
 COPY --from=build /opt/gateway /opt/gateway
