@@ -43,7 +43,8 @@ def _offered(name: str, incomplete: str) -> bool:
 
 def _recall(context: typer.Context) -> dict[str, list[str]]:
     with suppress(OSError, ValueError, typer.BadParameter):
-        source = target(context, context.params.get("config"), context.params.get("url"))
+        config, url, folder = map(context.params.get, ("config", "url", "folder"))
+        source = Path(folder) if folder else target(context, config, url)
         match json.loads(_file(source).read_bytes()):
             case {"version": version, "prompts": dict(prompts)} if version == FORMAT_VERSION:
                 return prompts

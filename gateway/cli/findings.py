@@ -12,6 +12,7 @@ from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.console.snippets import KEY_VARIABLE
 from gateway.protocol.reasons import Reason
+from gateway.routing.calls import prompt_tools
 from gateway.routing.calls.search_tools import SEARCH
 
 MOST_TOOLS = 128
@@ -137,7 +138,7 @@ def of_gateway(status: Json, tools: list[str]) -> Iterator[Finding]:
             f"Clients get {len(tools)} tools, and some refuse more than {MOST_TOOLS}.",
             "Set `search: true`, give such a client a profile, or hide some with `exclude`.",
         )
-    if tools and SEARCH not in tools:
+    if SEARCH not in tools and set(tools) - prompt_tools.TOOLS.keys():
         yield Finding(
             "note",
             None,

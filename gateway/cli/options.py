@@ -68,6 +68,15 @@ def check_folder_is_alone(context: typer.Context) -> None:
             )
 
 
+def served(context: typer.Context, config: Path | None, folder: Path | None) -> Path:
+    """The config or the folder to serve."""
+    if folder:
+        check_folder_is_alone(context)
+    if path := folder or config:
+        return path
+    raise typer.BadParameter("give one of them", param_hint="--config or --folder")
+
+
 def target(context: typer.Context, config: Path | None, url: str | None) -> Path | str:
     """The config or the URL to ask. One on the command line beats one in the environment."""
     given: dict[str, Path | str] = {}

@@ -46,15 +46,12 @@ def run(work: Coroutine[Any, Any, T], as_json: bool) -> T:
         raise typer.Exit(1) from None
 
 
-def loaded(target: Path | str) -> Config | str:
-    return load(target) if isinstance(target, Path) else target
-
-
 def chosen(
     context: typer.Context, config: Path | None, url: str | None, folder: Path | None
 ) -> Config | str:
     if folder is None:
-        return loaded(options.target(context, config, url))
+        target = options.target(context, config, url)
+        return load(target) if isinstance(target, Path) else target
     options.check_folder_is_alone(context)
     return of_folder(folder)
 

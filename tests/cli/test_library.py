@@ -1,9 +1,11 @@
 """The commands, on a library of prompt files."""
 
+import asyncio
 import re
 
-from tests.support import failure
-from tests.support.library import PDF, Repository, becomes, entry, write
+from tests.support import STATELESS, failure
+from tests.support.library import PDF, Repository, becomes, entry, skill, write
+from tests.support.links import StdioLink
 
 
 async def test_serve_needs_only_a_folder(cli, connect):
@@ -16,6 +18,21 @@ async def test_serve_needs_only_a_folder(cli, connect):
     assert await client.tool_text("get_prompt", name="review") == "Review "
 
 
+async def test_stdio_and_list_need_only_a_folder(cli, attach):
+    write(cli.folder / "prompts", {"review.md": "Review $ARGUMENTS"})
+    listed = await cli("list", "--folder", "prompts", "--json")
+    assert [each["name"] for each in listed.json["prompts"]] == ["review"]
+    process = await cli.start("stdio", "--folder", "prompts", stdin=asyncio.subprocess.PIPE)
+    client = await attach(StdioLink(process), STATELESS)
+    assert await client.text("review", arguments="this") == "Review this"
+
+
+async def test_list_ranks_skills_by_their_front_matter(cli):
+    write(cli.folder / "team", PDF | {"a/SKILL.md": skill("forms"), "b/SKILL.md": skill("git")})
+    ran = await cli("list", "skills", "--folder", "team", "--search", "filling a form", "--json")
+    assert [each["frontmatter"]["name"] for each in ran.json["skills"]] == ["pdf", "forms"]
+
+
 async def test_check_is_a_step_for_ci(cli):
     write(
         cli.folder / "prompts", {"good.md": "Good", "bad.md": "---\na: b\narguments: 7\n---\nBad"}
@@ -24,7 +41,8 @@ async def test_check_is_a_step_for_ci(cli):
     assert ran.status == 1
     assert "bad.md:3: `arguments` must be a list" in ran.out
     write(cli.folder / "prompts", {"bad.md": None})
-    assert (await cli("check", "--folder", "prompts")).status == 0
+    ran = await cli("check", "--folder", "prompts", "--json")
+    assert (ran.status, ran.json["findings"]) == (0, [])
 
 
 async def test_check_says_what_is_wrong_with_a_whole_library(cli):

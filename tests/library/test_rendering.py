@@ -107,6 +107,7 @@ async def test_front_matter_is_read_as_leniently_as_clients_read_it(library):
         ("x.md", "---\narguments: [{name: a, requird: true}]\n---\nText", 2, "`requird`"),
         ("x.md", "---\narguments: " + "[" * 40 + "\n---\nText", 2, "nested deeper"),
         ("x.md", "---\na: " + "b" * 70_000 + "\n---\nText", 2, "longer than"),
+        ("x.md", "---\narguments:\xa0[a]\n---\nText", 2, "no-break space"),
         ("x.md", "x" * (2**20 + 1), None, "larger than 1 MiB"),
         ("x.md", "version https://git-lfs.github.com/spec/v1\n", None, "Git LFS"),
         ("x.toml", 'description = "d"\nprompt = Text', 2, "not valid TOML"),

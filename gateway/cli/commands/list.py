@@ -9,7 +9,14 @@ from rich.text import Text
 
 from gateway.cli import completion, source
 from gateway.cli.findings import of_models
-from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose, target
+from gateway.cli.options import (
+    AsJson,
+    GatewayUrl,
+    LibraryFolder,
+    OptionalConfigFile,
+    Verbose,
+    target,
+)
 from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, print_json, print_table, warn
 from gateway.config.errors import INTENDED_SKIPS
@@ -41,6 +48,7 @@ def command(
         Listable, typer.Argument(metavar="KIND", help="What to list.")
     ] = Listable.PROMPTS,
     config: OptionalConfigFile = None,
+    folder: LibraryFolder = None,
     url: GatewayUrl = None,
     search: Annotated[
         str | None,
@@ -50,12 +58,11 @@ def command(
     verbose: Verbose = False,
 ) -> None:
     """List the prompts, tools, resources or skills that clients see."""
-    kind, asked = _KINDS[what], target(context, config, url)
-    entries, missing, warnings = source.run(
-        _fetch(source.loaded(asked), kind, search, verbose), as_json
-    )
+    kind, asked = _KINDS[what], source.chosen(context, config, url, folder)
+    entries, missing, warnings = source.run(_fetch(asked, kind, search, verbose), as_json)
     if kind is methods.PROMPTS and not search:
-        completion.remember(asked, {entry["name"]: list(parameters(entry)) for entry in entries})
+        names = {entry["name"]: list(parameters(entry)) for entry in entries}
+        completion.remember(folder or target(context, config, url), names)
     if as_json:
         print_json({kind.key: entries, "missing": missing})
     elif entries:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli import loop, process
-from gateway.cli.options import LibraryFolder, OptionalConfigFile, check_folder_is_alone
+from gateway.cli.options import LibraryFolder, OptionalConfigFile, served
 from gateway.config.model import Config
 
 log = logging.getLogger(__name__)
@@ -39,11 +39,7 @@ def command(
     from gateway.config.folder import of_folder
     from gateway.config.load import load
 
-    path = folder or config
-    if path is None:
-        raise typer.BadParameter("give one of them", param_hint="--config or --folder")
-    if folder:
-        check_folder_is_alone(context)
+    path = served(context, config, folder)
 
     def read() -> Config:
         loaded = (of_folder if folder else load)(path, host=host, port=port)

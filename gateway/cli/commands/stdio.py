@@ -4,18 +4,23 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from gateway.cli import loop
-from gateway.cli.options import ConfigFile
+from gateway.cli.options import LibraryFolder, OptionalConfigFile, served
 
 
-def command(config: ConfigFile) -> None:
-    """Serve the config's servers on standard input and output."""
-    loop.run(_serve(config))
+def command(
+    context: typer.Context, config: OptionalConfigFile = None, folder: LibraryFolder = None
+) -> None:
+    """Serve the config's servers, or a folder of prompts, on standard input and output."""
+    loop.run(_serve(served(context, config, folder), is_folder=folder is not None))
 
 
-async def _serve(path: Path) -> None:
+async def _serve(path: Path, is_folder: bool) -> None:
     from gateway.app import Core
     from gateway.cli.reloading import Reloader
+    from gateway.config.folder import of_folder
     from gateway.config.load import load
     from gateway.config.model import Config
     from gateway.downstream.transports.stdio import StdioFront
@@ -24,7 +29,8 @@ async def _serve(path: Path) -> None:
 
     def read() -> Config:
         """Whoever can start this process has the config, and shares nothing with replicas."""
-        return load(path, listening=False).model_copy(update={"redis": None})
+        config = of_folder(path) if is_folder else load(path, listening=False)
+        return config.model_copy(update={"redis": None})
 
     reloader, tasks = Reloader(path, read), Tasks()
     config = read()

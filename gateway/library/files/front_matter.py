@@ -121,7 +121,8 @@ def _mapping(block: str, first: int) -> dict[str, Any]:
     if not documents:
         return {}
     if len(documents) > 1 or not isinstance(documents[0], dict):
-        raise FileError("the front matter must be lines of `key: value`", first)
+        cause = "; a no-break space follows a colon" if ":\xa0" in block else ""
+        raise FileError(f"the front matter must be lines of `key: value`{cause}", first)
     return documents[0]
 
 
