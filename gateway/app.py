@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from msgspec import Raw
 from gateway import __version__, clock
 from gateway.auth.bearer import Keyring
 from gateway.capacity.budget import Budget
+from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.config.restart import applicable
 from gateway.config.settings import Settings
@@ -69,12 +70,13 @@ class Core:
         self.metrics = Metrics()
         self._budget = Budget(settings)
         self.reload_error: str | None = None
+        self._waiting_for_restart: list[str] = []
         self.ready = False
         self._lock = _lock(config)
         self._sealer = Sealer(config)
         self._cluster = cluster = cluster_for(config, self._sealer, self.metrics)
         self._replication = Replication(cluster) if cluster.shared else None
-        self._recorder = Recorder(self.metrics, Audit(config))
+        self._recorder = Recorder(self.metrics, Audit(config), logs_failures=not config.one_off)
         self._streams = Streams(settings, cluster)
         self._parking = Parking(cluster.replica)
         self._directory: Directory | None = None
@@ -142,6 +144,7 @@ class Core:
         metrics, router = self.metrics, self.router
         for gauge, read in (
             (metrics.up, lambda mount: mount.backend.status().state == "up"),
+            (metrics.failing, lambda mount: mount.traffic.failing),
             (metrics.in_flight, lambda mount: mount.backend.status().in_flight),
             (metrics.queued, lambda mount: mount.backend.status().queued),
             (metrics.connections, lambda mount: mount.backend.status().connections),
@@ -149,6 +152,13 @@ class Core:
             (metrics.withheld, lambda mount: sum(len(x.withheld) for x in mount.latest.values())),
         ):
             gauge.read = partial(_for_each_upstream, router, read)
+        metrics.latency.read = lambda: {
+            (name, percentile): seconds
+            for name, mount in router.mounts.items()
+            for percentile, seconds in (mount.traffic.recent.percentiles(60) or {}).items()
+        }
+        metrics.missing_servers.read = lambda: {(): len(self._missing_servers())}
+        metrics.restart_needed.read = lambda: {(): bool(self._waiting_for_restart)}
         metrics.memory_bytes.read = lambda: {(): self._budget.shares.used}
         metrics.memory_limit.read = lambda: {(): self._budget.limit}
         metrics.memory_waiting.read = lambda: {(): self._budget.waiting}
@@ -179,7 +189,7 @@ class Core:
         lock, audit = _lock(config), Audit(config)
         if waiting:
             log.warning("These changes wait for a restart: %s", ", ".join(waiting))
-        self._settings.config, self._lock = config, lock
+        self._settings.config, self._lock, self._waiting_for_restart = config, lock, waiting
         self._recorder.use(audit)
         self._sealer.apply(config)
         self.front.sessions.distrust_tokens()
@@ -216,12 +226,25 @@ class Core:
             "version": __version__,
             "ready": self.ready,
             "uptime_seconds": round(clock.now() - self._began, 1),
-            "config": {"reload_error": self.reload_error},
+            "now": clock.wall(),
+            "config": {
+                "reload_error": self.reload_error,
+                "waiting_for_restart": self._waiting_for_restart,
+            },
             "cluster": self._cluster.status(),
             "skipped": self.config.skipped,
             "skip_kinds": self.config.skip_kinds,
+            "missing_servers": self._missing_servers(),
             **self.router.status(),
         }
+
+    def _missing_servers(self) -> list[str]:
+        kinds = self.config.skip_kinds
+        return [name for name, kind in kinds.items() if kind not in INTENDED_SKIPS]
+
+    def output(self, name: str) -> Sequence[str] | None:
+        key = self.router.resolve(name, LOCAL)
+        return None if key is None else self.router.mounts[key].backend.status().output
 
     async def close(self) -> None:
         self.ready = False
@@ -251,7 +274,7 @@ class Gateway(Core):
         from gateway.downstream.transports.http.server import Server
 
         super().__init__(config)
-        pages = OperatorPages(self.status, lambda: self.ready, self.metrics, self._members)
+        pages = OperatorPages(self, self._recorder, self._members)
         self._http = HttpFront(self.front, pages)
         self._server: Server | None = Server(self.front, self._http)
         self.metrics.streams.read = lambda: {(): self._http.exchanges.streams}

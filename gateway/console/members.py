@@ -86,7 +86,14 @@ class Members:
             account = accounts.of(owner_of(caller))
             await account.locate()
             connections.append({"name": name, "connected": bool(account.sign_in)})
-        return {"name": caller.name, "admin": caller.admin, "connections": connections}
+        config = self._settings.config
+        return {
+            "name": caller.name,
+            "admin": caller.admin,
+            "connections": connections,
+            "auth": config.auth.enabled,
+            "public_url": config.listen.public_url,
+        }
 
     async def begin_connection(self, submitted: Submitted) -> Json:
         accounts, owner, purpose = self._chosen(submitted)

@@ -2,21 +2,21 @@
 
 import json
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response
 
+from gateway.console.admin import Admin, Operated
 from gateway.downstream.transports.http.routes import Action, Page, Submitted
 from gateway.protocol.caller import Caller
 from gateway.protocol.headers import JSON
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.recorder import Recorder
 
 if TYPE_CHECKING:
     from gateway.console.members import Members
-    from gateway.console.routes import Console
 
 _CONNECT = "/connect/"
 _FOR_MEMBERS = {
@@ -51,40 +51,36 @@ class OperatorPages:
     """All paths that are no MCP endpoint."""
 
     def __init__(
-        self,
-        status: Callable[[], dict[str, Any]],
-        ready: Callable[[], bool],
-        metrics: Metrics,
-        members: Callable[[], "Members"],
+        self, gateway: Operated, recorder: Recorder, members: Callable[[], "Members"]
     ) -> None:
         self._members = cache(members)
-        self._status = status
-        self._ready = ready
-        self._metrics = metrics
-
-    @cached_property
-    def _console(self) -> "Console":
-        from gateway.console.routes import Console
-
-        return Console(self._status, self._metrics)
+        self._gateway = gateway
+        self._admin = Admin(gateway, recorder)
+        self._metrics = recorder.metrics
 
     def probe(self, path: str) -> Response | None:
         if path not in ("/healthz", "/readyz"):
             return None
-        well = path == "/healthz" or self._ready()
+        well = path == "/healthz" or self._gateway.ready
         return Response(text="ok\n" if well else "stopping\n", status=200 if well else 503)
 
     def open(self, path: str) -> Response | None:
-        return self._console.page(path)
+        from gateway.console.routes import page
+
+        return page(path)
 
     def guarded(self, path: str) -> tuple[Page, Callable[[Caller], bool]] | None:
         if path == "/metrics":
             return self._scrape, lambda caller: caller.admin or caller.scrape
-        if path == "/status":
-            return lambda _: _json(self._status()), lambda caller: caller.admin
-        if path == "/console/data":
-            return lambda _: _json(self._console.data()), lambda caller: caller.admin
-        return None
+        admin = self._admin
+        documents: dict[str, Callable[[BaseRequest], dict[str, Any]]] = {
+            "/status": lambda _: self._gateway.status(),
+            "/console/data": lambda _: admin.data(),
+            "/console/output": lambda request: admin.output(request.query.get("upstream", "")),
+        }
+        if path not in documents:
+            return None
+        return lambda request: _json(documents[path](request)), lambda caller: caller.admin
 
     def action(self, method: str, path: str) -> Action | None:
         if method == "GET" and path.startswith(_CONNECT) and path.count("/") == 2:

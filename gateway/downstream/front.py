@@ -1,6 +1,6 @@
 """What every transport does with a client's messages: choose the era's adapter."""
 
-from msgspec import UNSET, Raw
+from msgspec import Raw
 
 from gateway.capacity.budget import Budget
 from gateway.config.settings import Settings
@@ -13,6 +13,7 @@ from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import methods, revisions, wire
 from gateway.protocol.call import Call
+from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import MalformedError, Message
 from gateway.routing.router import Router
@@ -20,6 +21,7 @@ from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
 from gateway.tasks import paced
 from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.trail import Trail
 
 
 def is_stateless(message: Message) -> bool:
@@ -51,10 +53,18 @@ class Front:
         self.stateless = StatelessAdapter(settings, router, sealer, recorder)
         self.handshake = HandshakeAdapter(settings, router, self.sessions, streams, recorder)
 
-    def refusal(self, error: McpError, id: object = None) -> bytes:
+    def refusal(
+        self, error: McpError, message: Message | None = None, caller: Caller = LOCAL
+    ) -> bytes:
         """The answer to something that never became a request."""
-        self.recorder.count(error)
-        return wire.failure(error.id if isinstance(error, MalformedError) else id, error)
+        asked = message if message and message.method else Message()
+        params = asked.params or {}
+        meta = wire.fields(params.get("_meta")) or {}
+        trail = Trail(reading.client_name(meta.get(revisions.CLIENT_INFO)))
+        if kind := methods.USES.get(asked.method or ""):
+            trail.target = wire.text(params.get(kind.name_field)) or ""
+        self.recorder.refuse(caller.name, asked.method or "", trail, error)
+        return wire.failure(error.id if isinstance(error, MalformedError) else asked.id, error)
 
     async def batch(
         self, session: Session | None, members: list[Raw], origin: Call, outlet: Outlet
@@ -68,7 +78,7 @@ class Front:
                 call = call_for(message, origin, outlet)
                 answer = await self.handshake.receive(session, message, call, outlet)
             except McpError as error:
-                return self.refusal(error, message.id if message and message.method else UNSET)
+                return self.refusal(error, message, origin.caller)
             return answer[1] if answer else None
 
         answers = [answer for answer in await paced(one, members) if answer]

@@ -15,6 +15,7 @@ from gateway.protocol import bounds, errors, revisions, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import MalformedError, Message
+from gateway.telemetry.redact import excerpt
 
 _SUBSCRIBED = 1 << 18
 """All the URIs to which one stream or session subscribes, together."""
@@ -24,6 +25,7 @@ _DECODED_LEVELS = 3
 _MOST_MEMBERS = 256
 _ESCAPED = 12
 """The most bytes that JSON takes for one character."""
+_CLIENT_NAME = 64
 _SHORT = 1024
 """A message of no more bytes cannot be over one of the fixed limits."""
 
@@ -174,3 +176,8 @@ def _too_long(name: str, value: object, setting: _Setting, limits: Limits) -> st
     if text is not None and len(text) <= limit:
         return None
     return f"{name} is over the limit of {limit:,} characters (limits.{setting})"
+
+
+def client_name(info: Any) -> str:
+    """The application's name in a `clientInfo`, short enough to travel in a session's id."""
+    return excerpt(wire.text((wire.fields(info) or {}).get("name")) or "", _CLIENT_NAME)

@@ -14,9 +14,15 @@ HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
 URL_REQUIRED = -32042
+RATE_LIMITED = 429
+"""The HTTP status serves as the code too, since the reserved range is not for applications."""
 
 STATELESS_CODES = frozenset({HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION})
 """Only a stateless server sends these."""
+MISTAKES = frozenset(
+    {INVALID_PARAMS, RESOURCE_NOT_FOUND, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_REQUIRED}
+)
+"""These say that the client must do something else, also when an upstream sends them."""
 
 Source = Literal["client", "gateway", "upstream"]
 
@@ -60,8 +66,14 @@ class McpError(Exception):
 class NoResourceError(McpError):
     """A resource does not exist. The eras have different codes for this."""
 
-    def __init__(self, message: str, data: Any, source: Source = "client") -> None:
-        super().__init__(INVALID_PARAMS, message, data, source=source)
+    def __init__(
+        self,
+        message: str,
+        data: Any,
+        source: Source = "client",
+        reason: Reason = Reason.UNKNOWN_NAME,
+    ) -> None:
+        super().__init__(INVALID_PARAMS, message, data, source=source, reason=reason)
 
 
 def quoted(text: str) -> str:
@@ -69,8 +81,8 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 200 else text[:200] + "...")
 
 
-def invalid_params(message: str) -> McpError:
-    return McpError(INVALID_PARAMS, message)
+def invalid_params(message: str, reason: Reason | None = None) -> McpError:
+    return McpError(INVALID_PARAMS, message, reason=reason)
 
 
 def method_not_found(method: str) -> McpError:

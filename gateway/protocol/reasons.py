@@ -8,11 +8,18 @@ class Reason(StrEnum):
 
     # The request.
     INVALID_REQUEST = auto()
+    UNAUTHENTICATED = auto()
+    DENIED = auto()
+    WITHHELD = auto()
+    UNKNOWN_NAME = auto()
+    MISSING_ARGUMENT = auto()
+    RATE_LIMITED = auto()
     OVER_LIMIT = auto()
     GATEWAY_ERROR = auto()
 
     # The upstream's own answer.
     UPSTREAM_ERROR = auto()
+    TOOL_ERROR = auto()
     UNREADABLE_ANSWER = auto()
     BUSY = auto()
     SERVER_FAILED = auto()

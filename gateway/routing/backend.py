@@ -7,7 +7,7 @@ transport, or how it keeps connections. The simplest backend implements `call`, 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -54,6 +54,8 @@ class Status:
     parked: int = 0
     serving: bool = False
     """Whether a client waits for one of the calls in flight, so that a stop should wait too."""
+    output: Sequence[str] = ()
+    """The last lines that its program printed, redacted."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further fields for `/status`."""
 

@@ -11,7 +11,7 @@ from gateway import clock
 from gateway.cache.shared import SharedShelf
 from gateway.cache.store import Shelf
 from gateway.config.model import Config
-from gateway.protocol import methods, wire
+from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
@@ -23,10 +23,13 @@ from gateway.routing.naming.listing import Listing
 from gateway.routing.naming.lock import Lock
 from gateway.state.interface import Cluster
 from gateway.tasks import Tasks
-from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.recorder import CANCELLED, TOOL_ERROR
+from gateway.telemetry.record import CANCELLED, TOOL_ERROR
+from gateway.telemetry.redact import excerpt
+from gateway.telemetry.traffic import Traffic
 
 log = logging.getLogger(__name__)
+
+_LONGEST_MESSAGE = 300
 
 
 class Mount:
@@ -38,7 +41,7 @@ class Mount:
         backend: Backend,
         config: Config,
         lock: Lock | None,
-        metrics: Metrics,
+        traffic: Traffic,
         cluster: Cluster,
         on_listed: Callable[[str, Kind, Listing], None],
     ) -> None:
@@ -49,7 +52,9 @@ class Mount:
         self.names = Exposure(config, name, lock)
         self.log_extra = {"upstream": name}
         self._made_from = _made_from(config, name, lock)
-        self._durations = metrics.fetched
+        self.traffic = traffic
+        self.quotable = not server.forward_headers
+        """False if its errors could quote a caller's own token, which no filter knows."""
 
         self.shelves = {method: Shelf(method, is_list=True) for method in methods.LISTS}
         self.shelves[methods.READ] = Shelf(methods.READ, is_list=False)
@@ -84,22 +89,76 @@ class Mount:
         offer = self.backend.offer(Call(methods.DISCOVER, {}))
         return offer is None or offer.serves(kind.list_method)
 
+    def lacks(self, kind: Kind, own: str) -> bool:
+        """Whether the latest list shows that there is no such entry, for any caller."""
+        listing = self.latest.get(kind)
+        if listing is None or kind.by_uri:
+            return False
+        return own not in listing.own_names and own not in listing.entries
+
+    def why_refused(self, kind: Kind, own: str) -> Reason:
+        """For the operator: why a client is told that it does not know this name."""
+        if self.lacks(kind, own):
+            return Reason.UNKNOWN_NAME
+        original = self.names.overrides.original(kind, own)
+        withheld = kind in self.latest and original in self.latest[kind].withheld
+        return Reason.WITHHELD if withheld else Reason.DENIED
+
     def noticed(self) -> None:
         self.changes += 1
 
     def call(self, call: Call) -> Awaitable[Reply]:
         return self._timed(call) if call.span is None else self._traced(call)
 
-    async def _timed(self, call: Call) -> Reply:
-        began, sent = clock.now(), True
+    async def locate(self, call: Call) -> None:
+        """A request that ends here, as at a server that never came up, counts like any other."""
+        began = clock.now()
         try:
-            return await self.backend.call(call)
-        except UndeclaredError:
-            sent = False
+            await self.backend.locate(call)
+        except McpError as error:
+            self._failed(call, began, error)
             raise
-        finally:
-            if sent:
-                self._durations[self.name, call.method].observe(clock.now() - began)
+
+    async def _timed(self, call: Call) -> Reply:
+        began, traffic = clock.now(), self.traffic
+        try:
+            reply = await self.backend.call(call)
+        except UndeclaredError:
+            raise
+        except McpError as error:
+            self._failed(call, began, error)
+            raise
+        except BaseException:
+            traffic.sent(call.method, began)
+            raise
+        traffic.sent(call.method, began)
+        traffic.judge(call.method)
+        if type(reply) is dict and "isError" in reply:
+            traffic.tool_errors += reply["isError"] == wire.TRUE
+        return reply
+
+    def _failed(self, call: Call, began: float, error: McpError) -> None:
+        method, fault = call.method, error if isinstance(error, Fault) else None
+        self.traffic.sent(method, began, error)
+        if error.source != "upstream" or not (fault or self._is_to_blame(call, error)):
+            return
+        self.traffic.failed(error)
+        # Being down is a state of its own, which must leave nothing behind when it ends.
+        if not (self.backend.fault or (fault and fault.about_caller)):
+            self.traffic.judge(method, clock.now())
+        if fault is None:
+            why = f": {excerpt(error.message, _LONGEST_MESSAGE)}" if self.quotable else ""
+            self._report(method, f"failed {method}{why} ({error.code})", error.reason)
+        elif fault.cause is Cause.UNUSABLE:
+            self._report(method, fault.what, fault.reason)
+
+    def _is_to_blame(self, call: Call, error: McpError) -> bool:
+        """Servers use any code for a name that they do not know, or for the end of a list."""
+        if call.method in methods.LISTS:
+            return error.code != errors.METHOD_NOT_FOUND and call.params.get("cursor") != ""
+        kind = methods.USES.get(call.method)
+        unknown = kind and self.lacks(kind, call.params[kind.name_field])
+        return error.code not in errors.MISTAKES and not unknown
 
     async def _traced(self, call: Call) -> Reply:
         target = call.params.get("name") or call.params.get("uri") or ""
@@ -119,12 +178,16 @@ class Mount:
         finally:
             span.end(revision=self.backend.status().revision or "", error=outcome)
 
-    def unusable(self, what: str, reason: Reason | None = None) -> Fault:
-        return Fault(self.name, Cause.UNUSABLE, what, reason=reason)
+    def unusable(self, method: str, what: str, reason: Reason | None = None) -> Fault:
+        """Count an answer that has come and cannot be used. Gives the fault to raise."""
+        fault = Fault(self.name, Cause.UNUSABLE, what, reason=reason)
+        self.traffic.rejected(method, fault)
+        self._report(method, what, fault.reason)
+        return fault
 
-    def report(self, what: str, reason: Reason) -> None:
-        """Tell the operator of a failure that a merged list hides from its client."""
-        if self._reported is None or self._reported.text != what:
+    def _report(self, method: str, what: str, reason: Reason) -> None:
+        # A merged list hides the failure from its client, so no request's log line tells of it.
+        if method in methods.LISTS and (self._reported is None or self._reported.text != what):
             log.warning("It %s", what, extra=self.log_extra)
         self._reported = Incident(what, reason, clock.wall())
 
@@ -139,6 +202,9 @@ class Mount:
             **status.details,
             "last_error": last and last.text,
             "reason": last and last.reason,
+            "last_error_at": last and last.at,
+            **self.traffic.status(),
+            "has_output": bool(status.output),
             "connections": status.connections,
             "in_flight": status.in_flight,
             "queued": status.queued,

@@ -34,6 +34,7 @@ from gateway.routing.naming.unmatched import ConfigWarnings
 from gateway.state.interface import Cluster
 from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.traffic import Traffic
 from gateway.telemetry.trail import Trail
 
 _MAX_VIEWS = 1000
@@ -159,12 +160,14 @@ class Router:
         config = self._settings.config
         if old and old.fits(config, lock):
             return old
+        traffic = old.traffic if old else Traffic(name, self._metrics)
         if old and old.backend.reconfigure(config.servers[name]):
             backend = old.backend
         else:
             backend = self._make_backend(name, self.notices)
             backend.start()
-        return Mount(backend, config, lock, self._metrics, self._cluster, self._warnings.listed)
+            traffic.begin_anew()
+        return Mount(backend, config, lock, traffic, self._cluster, self._warnings.listed)
 
     def _may_list(self, name: str, kind: methods.Kind) -> bool:
         return name not in self.mounts or self.mounts[name].may_list(kind)

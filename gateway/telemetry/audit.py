@@ -15,6 +15,7 @@ from gateway import clock
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry.logs import timestamp
+from gateway.telemetry.record import Record
 from gateway.telemetry.redact import excerpt, shortened
 from gateway.telemetry.sink import Sink, standard_error
 
@@ -43,7 +44,7 @@ class Audit:
         log, path = config.log, config.log.audit_file
         self.enabled = config.auth.enabled or path is not None if log.audit is None else log.audit
         self._json = path is not None or log.format == "json"
-        # Only the name is a client's own text. A caller may be called what some header holds.
+        # Only a client's own texts are redacted. A caller may be called what some header holds.
         self._quoted, self._redacted = _Quoted(shortened), _Quoted(excerpt)
         self._millisecond, self._stamp = 0.0, ""
         self._file: Sink | None = None
@@ -55,37 +56,30 @@ class Audit:
             self._file = Sink(f"the audit file {path}", lambda: _append_to(path))
         self._put = (self._file or standard_error()).put
 
-    def write(
-        self,
-        caller: str,
-        method: str,
-        name: str,
-        upstream: str,
-        outcome: str,
-        seconds: float,
-        reason: str = "",
-    ) -> None:
-        """`reason` is a `Reason`, and stands only in the line of a request that failed."""
+    def write(self, record: Record) -> None:
         if not self.enabled:
             return
         millisecond = clock.wall() * 1000 // 1
         if millisecond != self._millisecond:
             self._millisecond, self._stamp = millisecond, timestamp((millisecond + 0.5) / 1000)
-        quoted, micros = self._quoted, round(seconds * 1e6)
-        name = self._redacted[name]
+        quoted, reason, micros = self._quoted, record.reason, record.duration_us
+        caller, method = quoted[record.caller], quoted[record.method]
+        upstream, outcome = quoted[record.upstream], quoted[record.outcome]
+        name, client = self._redacted[record.name], self._redacted[record.client]
         if self._json:
             why = reason and f',"reason":"{reason}"'
             self._put(
-                f'{{"time":"{self._stamp}","level":"audit","version":1,"caller":{quoted[caller]},'
-                f'"method":{quoted[method]},"name":{name},"upstream":{quoted[upstream]},'
-                f'"outcome":{quoted[outcome]},"duration_us":{micros}{why}}}\n'
+                f'{{"time":"{self._stamp}","level":"audit","version":1,"caller":{caller},'
+                f'"method":{method},"name":{name},"upstream":{upstream},"outcome":{outcome},'
+                f'"duration_us":{micros}{why},"client":{client},'
+                f'"request_id":"{record.request_id}"}}\n'
             )
         else:
             why = reason and f' reason="{reason}"'
             self._put(
-                f"{self._stamp} AUDIT   caller={quoted[caller]} method={quoted[method]} "
-                f"name={name} upstream={quoted[upstream]} outcome={quoted[outcome]} "
-                f"duration_us={micros}{why}\n"
+                f"{self._stamp} AUDIT   caller={caller} method={method} name={name} "
+                f"upstream={upstream} outcome={outcome} duration_us={micros}{why} "
+                f'client={client} request_id="{record.request_id}"\n'
             )
 
     def close(self) -> None:

@@ -6,12 +6,15 @@ import os
 import re
 from datetime import UTC, datetime
 
+from gateway import clock
 from gateway.config.model import Log
 from gateway.telemetry.redact import excerpt
 from gateway.telemetry.sink import standard_error
 
 LONGEST_MESSAGE = 4096
 LONGEST_TRACEBACK = 32_768
+_WINDOW = 10
+_LINES_A_WINDOW = 100
 
 # What moves a cursor, starts a line or reorders text on a terminal.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
@@ -28,6 +31,22 @@ def timestamp(seconds: float) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+class Ration:
+    """Bounds the rate of lines of one sort, which `what` names."""
+
+    def __init__(self, what: str) -> None:
+        self._notice = f"(further {what} are left out for up to {_WINDOW} s)"
+        self._window_ends = 0.0
+        self._left = 0
+
+    def allow(self, line: str) -> str | None:
+        """The line, or a notice in place of the first one too many, or else None."""
+        if clock.now() >= self._window_ends:
+            self._window_ends, self._left = clock.now() + _WINDOW, _LINES_A_WINDOW
+        self._left -= 1
+        return line if self._left >= 0 else self._notice if self._left == -1 else None
+
+
 class JsonLines(logging.Formatter):
     """Formats an event as one JSON object, with secrets taken out."""
 
@@ -38,8 +57,9 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": excerpt(record.getMessage(), LONGEST_MESSAGE),
         }
-        if upstream := getattr(record, "upstream", None):
-            fields["upstream"] = excerpt(str(upstream), LONGEST_MESSAGE)
+        for extra in ("upstream", "request_id"):
+            if value := getattr(record, extra, None):
+                fields[extra] = excerpt(str(value), LONGEST_MESSAGE)
         if record.exc_info:
             fields["exception"] = excerpt(self.formatException(record.exc_info), LONGEST_TRACEBACK)
         return fields
@@ -62,7 +82,8 @@ class TextLines(JsonLines):
             time = f"\x1b[2m{time}\x1b[0m"
             level = f"\x1b[{_COLOURS.get(record.levelname, '0')}m{level}\x1b[0m"
         about = f"[{fields['upstream']}] " if "upstream" in fields else ""
-        lines = [f"{time} {level} {escape(about + fields['message'])}"]
+        request = f" request_id={fields['request_id']}" if "request_id" in fields else ""
+        lines = [f"{time} {level} {escape(about + fields['message'])}{request}"]
         if "exception" in fields:
             # The margin keeps a line of an exception's text from passing for an event.
             lines += (f"    | {escape(line)}" for line in fields["exception"].split("\n"))

@@ -8,12 +8,24 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
+from gateway.protocol import errors
+
 Labels = tuple[str, ...]
 
 BUCKETS = (
     *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
     *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0),
 )
+_CODES = frozenset({
+    *range(errors.INTERNAL_ERROR, errors.INVALID_REQUEST + 1), errors.PARSE_ERROR,
+    *errors.STATELESS_CODES, errors.RESOURCE_NOT_FOUND, errors.URL_REQUIRED, errors.RATE_LIMITED,
+    -32000, -32001,
+})  # fmt: skip
+
+
+def code_label(code: int) -> str:
+    """An unusual code is counted as "other", since an upstream or a client could invent no end."""
+    return str(code) if code in _CODES else "other"
 
 
 class Durations:
@@ -74,6 +86,14 @@ class Metrics:
         self.overhead = Histogram(
             own + "overhead_seconds", "Time of a request not spent waiting for others.", method
         )
+        self.requests = Counter(
+            own + "requests_total", "Requests that have ended, refused ones included.", method
+        )
+        self.upstream_errors = Counter(
+            own + "upstream_errors_total",
+            "Requests to an upstream that failed, the gateway's own lists included.",
+            *("upstream", "code", "reason"),
+        )
         self.errors = Counter(
             own + "errors_total",
             "Errors sent to clients, by JSON-RPC code and who caused them.",
@@ -110,7 +130,21 @@ class Metrics:
         )
         self.reloads = Counter(own + "config_reloads_total", "Config reloads.", "result")
         self.reload_ok = Gauge(own + "config_reload_ok", "0 while the config file is rejected.")
+        self.restart_needed = Gauge(
+            own + "config_restart_needed", "1 while a changed setting waits for a restart."
+        )
+        self.missing_servers = Gauge(
+            own + "config_missing_servers", "Servers that a fault in their entry keeps out."
+        )
         self.up = Gauge(own + "upstream_up", "1 while an upstream answers.", "upstream")
+        self.failing = Gauge(
+            own + "upstream_failing", "1 while an upstream fails its lists or calls.", "upstream"
+        )
+        self.latency = Gauge(
+            own + "upstream_latency_seconds",
+            "Exact percentiles of what an upstream took in the last minute.",
+            *("upstream", "percentile"),
+        )
         self.in_flight = Gauge(own + "upstream_in_flight", "Calls in flight.", "upstream")
         self.queued = Gauge(own + "upstream_queued", "Calls waiting their turn.", "upstream")
         self.connections = Gauge(

@@ -1,35 +1,38 @@
-"""The last step of every request: its metrics, its trace and its audit line."""
+"""The last step of every request: its metrics, its trace, its audit line and any log line."""
 
 from gateway import clock
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import methods, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
+from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import Fields
+from gateway.telemetry.activity import Activity
 from gateway.telemetry.audit import Audit
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.failure_log import FailureLog
+from gateway.telemetry.metrics import Metrics, code_label
+from gateway.telemetry.recent import RecentDurations
+from gateway.telemetry.record import INPUT_REQUIRED, OK, TOOL_ERROR, Record
 from gateway.telemetry.tracing import tracer_from_environment
 from gateway.telemetry.trail import Trail
 
 _TRACE_KEYS = ("traceparent", "tracestate", "baggage")
-_CODES = frozenset({
-    *range(errors.INTERNAL_ERROR, errors.INVALID_REQUEST + 1), errors.PARSE_ERROR,
-    *errors.STATELESS_CODES, errors.RESOURCE_NOT_FOUND, errors.URL_REQUIRED, -32000, -32001,
-})  # fmt: skip
-"""Any other code is counted as "other", since an upstream or a client could invent no end."""
+_ANSWERED = (Reason.UPSTREAM_ERROR, Reason.TOOL_ERROR)
 
-OK = "ok"
-INPUT_REQUIRED = "input_required"
-TOOL_ERROR = "tool_error"
-CANCELLED = "cancelled"
+
+def _known(method: str) -> str:
+    return method if method in methods.KNOWN else "other"
 
 
 class Recorder:
-    """Owns the audit trail and the tracer."""
+    """Owns the audit trail, the tracer and what the console shows of past requests."""
 
-    def __init__(self, metrics: Metrics, audit: Audit) -> None:
+    def __init__(self, metrics: Metrics, audit: Audit, logs_failures: bool) -> None:
         self.metrics = metrics
         self.audit = audit
         self.tracer = tracer_from_environment()
+        self.activity = Activity()
+        self.overhead = RecentDurations()
+        self._failures = FailureLog() if logs_failures else None
 
     def use(self, audit: Audit) -> None:
         self.audit.close()
@@ -39,32 +42,63 @@ class Recorder:
         """Begin the request's span, under the parent that its `_meta` or headers name."""
         if self.tracer:
             carried = {k: wire.text(meta[k]) or "" for k in _TRACE_KEYS if meta and k in meta}
-            method = call.method if call.method in methods.KNOWN else "other"
-            trail.span = self.tracer.serve(method, carried, call.headers)
+            trail.span = self.tracer.serve(_known(call.method), carried, call.headers)
 
-    def finish(self, call: Call, revision: str, trail: Trail, outcome: McpError | str) -> None:
-        """`outcome` is an error, or one of this module's four words."""
-        metrics, seconds, upstream = self.metrics, clock.now() - trail.began, trail.upstream
-        method = call.method if call.method in methods.KNOWN else "other"
+    def finish(
+        self, id: object, call: Call, revision: str, trail: Trail, outcome: McpError | str
+    ) -> None:
+        """`id` is the client's own. `outcome` is an error, or one of the words in `record`."""
+        now, method = clock.now(), _known(call.method)
+        seconds = now - trail.began
         if method != methods.LISTEN:
-            metrics.served[method, revision].observe(seconds)
-            metrics.overhead[method,].observe(max(seconds - trail.waited, 0))
-        reason, outcome = "", trail.failure or outcome
-        if isinstance(outcome, McpError):
-            self.count(outcome, upstream, method)
-            reason, outcome = outcome.reason, str(outcome.code)
-        elif outcome == TOOL_ERROR:
-            metrics.errors[TOOL_ERROR, "upstream" if upstream else "client", upstream, method] += 1
+            own = max(seconds - trail.waited, 0)
+            self.metrics.served[method, revision].observe(seconds)
+            self.metrics.overhead[method,].observe(own)
+            self.overhead.append((now, own))
+        ended = self._record(call.caller.name, method, trail, trail.failure or outcome, seconds)
         if trail.span is not None:
-            error = None if outcome in (OK, INPUT_REQUIRED) else outcome
-            trail.span.end(target=trail.target if upstream else "", revision=revision, error=error)
-        if self.audit.enabled:
-            caller = call.caller.name
-            self.audit.write(caller, method, trail.target, upstream, outcome, seconds, reason)
+            trail.span.identify(id, trail.request_id)
+            error = None if ended in (OK, INPUT_REQUIRED) else ended
+            target = trail.target if trail.upstream else ""
+            trail.span.end(target=target, revision=revision, error=error)
 
-    def count(self, error: McpError, upstream: str = "", method: str = "other") -> None:
-        code = str(error.code) if error.code in _CODES else "other"
-        self.metrics.errors[code, error.source, upstream, method] += 1
+    def refuse(self, caller: str, method: str, trail: Trail, error: McpError) -> None:
+        """For a message that was turned away before an adapter took it."""
+        self._record(caller, _known(method), trail, error, 0)
+
+    def deny(self, status: int) -> None:
+        """For an HTTP request that was not let in."""
+        if self.audit.enabled:
+            reason = {401: Reason.UNAUTHENTICATED, 403: Reason.DENIED}.get(status)
+            reason = reason or (Reason.INVALID_REQUEST if status < 500 else Reason.GATEWAY_ERROR)
+            record = Record("", "", "", "", f"http_{status}", 0, reason, "", Trail().request_id)
+            self.audit.write(record)
+
+    def _record(
+        self, caller: str, method: str, trail: Trail, outcome: McpError | str, seconds: float
+    ) -> str:
+        """Gives the outcome as the audit line has it."""
+        metrics, upstream, error, reason = self.metrics, trail.upstream, None, ""
+        metrics.requests[method,] += 1
+        if isinstance(outcome, McpError):
+            error, reason, outcome = outcome, outcome.reason, str(outcome.code)
+            metrics.errors[code_label(error.code), error.source, upstream, method] += 1
+        elif outcome == TOOL_ERROR:
+            reason = Reason.TOOL_ERROR
+            metrics.errors[TOOL_ERROR, "upstream" if upstream else "client", upstream, method] += 1
+        if trail.unlisted and reason in _ANSWERED:
+            reason = Reason.UNKNOWN_NAME
+        record = Record(
+            *(caller, trail.method or method, trail.target, upstream, outcome),
+            round(seconds * 1e6),
+            *(reason, trail.client, trail.request_id),
+        )
+        self.activity.add(record)
+        if self.audit.enabled:
+            self.audit.write(record)
+        if reason and self._failures:
+            self._failures.write(record, error, trail.quotable)
+        return outcome
 
     def close(self) -> None:
         self.audit.close()

@@ -28,6 +28,10 @@ _NAMED = {"prompts/get": "gen_ai.prompt.name", "tools/call": "gen_ai.tool.name"}
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
+def _attribute(text: str) -> str:
+    return excerpt(text, LONGEST_ATTRIBUTE).encode(errors="replace").decode()
+
+
 class OtelSpan:
     """A `Span` that OpenTelemetry records, with the attributes of its conventions for MCP."""
 
@@ -59,6 +63,10 @@ class OtelSpan:
         propagate.inject(carrier, self._context)
         return carrier
 
+    def identify(self, id: object, request_id: str) -> None:
+        self._span.set_attribute("jsonrpc.request.id", _attribute(str(id)))
+        self._span.set_attribute("mcp_gateway.request_id", request_id)
+
     def end(self, *, target: str = "", revision: str = "", error: str | None = None) -> None:
         self._aim(target)
         if revision:
@@ -74,7 +82,7 @@ class OtelSpan:
     def _aim(self, target: str) -> None:
         if not target or not self._span.is_recording():
             return
-        target = excerpt(target, LONGEST_ATTRIBUTE).encode(errors="replace").decode()
+        target = _attribute(target)
         if attribute := _NAMED.get(self._method):
             self._span.set_attribute(attribute, target)
             self._span.update_name(f"{self._method} {target}")

@@ -17,6 +17,9 @@ class Span(Protocol):
     def carrier(self) -> dict[str, str]:
         """What to add to that request's `_meta` and headers."""
 
+    def identify(self, id: object, request_id: str) -> None:
+        """`id` is the client's JSON-RPC id, and `request_id` that of the audit line."""
+
     def end(self, *, target: str = "", revision: str = "", error: str | None = None) -> None:
         """`error` is a JSON-RPC code as text, `tool_error` or `cancelled`."""
 

@@ -7,9 +7,7 @@ import aiohttp
 import pytest
 
 from gateway import console as package
-from gateway.console.pages import OperatorPages
-from gateway.console.routes import Console
-from gateway.telemetry.metrics import Metrics
+from gateway.console.routes import page
 from tests.support import RpcError, failure
 
 KEYS = {
@@ -19,14 +17,13 @@ KEYS = {
 
 
 def test_all_that_the_page_refers_to_is_served_by_a_relative_path():
-    console = Console(dict, Metrics())
-    html = console.page("/").text
+    html = page("/").text
     waiting = {f"/{path}" for path in re.findall(r'(?:src|href)="(?!#|status")([^"]+)"', html)}
     served = set()
     while waiting:
         path = waiting.pop()
         served.add(path)
-        imports = re.findall(r'^import (?:.* from )?"([^"]+)"', console.page(path).text, re.M)
+        imports = re.findall(r'^import (?:.* from )?"([^"]+)"', page(path).text, re.M)
         waiting |= {urljoin(path, name) for name in imports} - served
     static = Path(package.__file__).with_name("static")
     files = {file.relative_to(static).as_posix() for file in static.rglob("*.*")}
@@ -37,25 +34,22 @@ def test_all_that_the_page_refers_to_is_served_by_a_relative_path():
     "path", ["/console/", "/console/data", "/console/routes.py", "/console/../routes.py", "/mcp"]
 )
 def test_nothing_else_is_a_page(path):
-    assert Console(dict, Metrics()).page(path) is None
+    assert page(path) is None
 
 
-def test_half_a_surrogate_pair_in_the_status_is_no_failure():
-    status = {"last_error": "\ud83d"}
-    pages = OperatorPages(lambda: status, lambda: True, Metrics(), lambda: None)
-
-    def document(path):
-        page, _ = pages.guarded(path)
-        return json.loads(page(None).body)
-
-    assert document("/status") == document("/console/data")["status"] == status
+async def test_half_a_surrogate_pair_in_the_status_is_no_failure(serve):
+    gateway = await serve({})
+    gateway.app.reload_error = "\ud83d"
+    data = json.loads((await gateway.get("/console/data"))[1])
+    assert (await gateway.status())["config"] == data["status"]["config"]
+    assert data["status"]["config"]["reload_error"] == "\ud83d"
 
 
 async def test_the_page_is_open_and_locked_down_and_its_data_is_for_admins(upstream, serve):
     gateway = await serve({"docs": await upstream()}, auth={"keys": KEYS})
-    async with aiohttp.request("GET", gateway.url) as page:
-        assert (page.status, page.content_type) == (200, "text/html")
-        policy = page.headers["Content-Security-Policy"]
+    async with aiohttp.request("GET", gateway.url) as got:
+        assert (got.status, got.content_type) == (200, "text/html")
+        policy = got.headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
 

@@ -11,6 +11,7 @@ import logging, sys
 from gateway.config.model import Config, Log
 from gateway.telemetry import logs, redact
 from gateway.telemetry.audit import Audit
+from gateway.telemetry.record import Record
 log = logging.getLogger("gateway.test")
 """
 

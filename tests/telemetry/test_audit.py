@@ -8,6 +8,7 @@ from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry import sink
 from gateway.telemetry.audit import Audit
+from gateway.telemetry.record import Record
 from gateway.telemetry.redact import register
 from tests.support import ERAS, failure, until
 
@@ -44,7 +45,9 @@ def test_a_line_says_who_asked_for_what_and_how_it_ended(file, monkeypatch):
     trail = audit(log={"audit_file": file})
     for now in (1_800_000_000.0625, 1_800_000_061.5):
         monkeypatch.setattr(gateway.clock, "wall", lambda now=now: now)
-        trail.write("ci", "prompts/get", "docs__review", "docs", "ok", 0.0125)
+        trail.write(
+            Record("ci", "prompts/get", "docs__review", "docs", "ok", 12500, "", "app", "a-1")
+        )
     trail.close()
     first, second = lines(file)
     assert first == {
@@ -57,6 +60,8 @@ def test_a_line_says_who_asked_for_what_and_how_it_ended(file, monkeypatch):
         "upstream": "docs",
         "outcome": "ok",
         "duration_us": 12500,
+        "client": "app",
+        "request_id": "a-1",
     }
     assert second["time"] == "2027-01-15T08:01:01.500Z"
     assert sys.platform == "win32" or file.stat().st_mode & 0o777 == 0o600
@@ -67,7 +72,7 @@ def test_a_name_from_a_client_is_bounded_escaped_and_redacted(file):
     trail = audit(log={"audit_file": file})
     odd = '"}\n{"caller":"ops\x1b\x7f\u2028\ud83d %s'
     for name in (odd, "x" * 1_000_000, "is hunter2"):
-        trail.write("ci", "prompts/get", name, "", "-32602", 0)
+        trail.write(Record("ci", "prompts/get", name, "", "-32602", 0))
     trail.close()
     assert [line["name"] for line in lines(file)] == [odd, "x" * 256 + "…", "is [redacted]"]
     assert all(line.isprintable() for line in file.read_text("ascii").splitlines())
@@ -77,21 +82,21 @@ def test_without_a_file_it_goes_to_the_log_in_the_logs_format(logged):
     text, as_json = logged("""
         for form in ("text", "json"):
             config = Config(mcpServers={}, log=Log(audit=True, format=form, level="error"))
-            Audit(config).write("ci", "tools/call", "a b", "docs", "tool_error", 1)
+            Audit(config).write(Record("ci", "tools/call", "a b", "docs", "tool_error", 1000000))
     """)
     assert text.endswith(
         'Z AUDIT   caller="ci" method="tools/call" name="a b" upstream="docs" '
-        'outcome="tool_error" duration_us=1000000'
+        'outcome="tool_error" duration_us=1000000 client="" request_id=""'
     )
     assert json.loads(as_json)["outcome"] == "tool_error"
 
 
 async def test_a_file_that_is_rotated_is_started_again(file):
     trail = audit(log={"audit_file": file})
-    trail.write("ci", "ping", "before", "", "ok", 0)
+    trail.write(Record("ci", "ping", "before", "", "ok", 0))
     await until(file.read_text)
     old = file.rename(file.with_suffix(".1"))
-    trail.write("ci", "ping", "after", "", "ok", 0)
+    trail.write(Record("ci", "ping", "after", "", "ok", 0))
     trail.close()
     assert [line["name"] for line in lines(old) + lines(file)] == ["before", "after"]
 
@@ -99,7 +104,7 @@ async def test_a_file_that_is_rotated_is_started_again(file):
 def test_a_request_that_outlives_a_reload_is_still_recorded(file):
     trail = audit(log={"audit_file": file})
     trail.close()
-    trail.write("ci", "ping", "", "", "ok", 0)
+    trail.write(Record("ci", "ping", "", "", "ok", 0))
     trail.close()
     assert len(lines(file)) == 1
 
@@ -113,7 +118,7 @@ def test_a_file_that_fails_later_is_reported_and_counted(file, caplog):
     trail, before = audit(log={"audit_file": file}), sink.dropped_lines
     file.unlink()
     file.mkdir()
-    trail.write("ci", "ping", "", "", "ok", 0)
+    trail.write(Record("ci", "ping", "", "", "ok", 0))
     trail.close()
     assert f"Cannot write to the audit file {file}" in caplog.text
     assert sink.dropped_lines == before + 1
@@ -142,7 +147,7 @@ async def test_requests_are_recorded_without_their_content(upstream, serve, file
 def test_a_caller_keeps_its_name_though_a_header_holds_the_same_word(file):
     register(["platform"])
     trail = audit(log={"audit_file": file})
-    trail.write("platform", "prompts/list", "", "platform", "ok", 0)
+    trail.write(Record("platform", "prompts/list", "", "platform", "ok", 0))
     trail.close()
     assert [(line["caller"], line["upstream"]) for line in lines(file)] == [("platform",) * 2]
 
@@ -156,6 +161,6 @@ async def test_a_page_refused_to_a_key_leaves_a_line(file, serve):
 
 def test_a_long_caller_shows_that_it_is_cut(file):
     trail = audit(log={"audit_file": file})
-    trail.write("x" * 300, "prompts/list", "", "", "ok", 0)
+    trail.write(Record("x" * 300, "prompts/list", "", "", "ok", 0))
     trail.close()
     assert [line["caller"] for line in lines(file)] == ["x" * 256 + "…"]

@@ -91,7 +91,8 @@ async def test_each_error_is_counted_once_with_its_code_and_source(docs, serve, 
         await failure(client.get(name))
     await client.call("docs__fails")
     assert await errors(gateway) == {
-        ("-32602", "client", "", "prompts/get"): 2,
+        ("-32602", "client", "", "prompts/get"): 1,
+        ("-32602", "client", "docs", "prompts/get"): 1,
         ("-32603", "upstream", "docs", "prompts/get"): 1,
         ("other", "upstream", "docs", "prompts/get"): 1,
         ("tool_error", "upstream", "docs", "tools/call"): 1,

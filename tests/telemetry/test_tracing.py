@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import socket
 import sys
@@ -169,14 +170,16 @@ async def test_a_silent_collector_does_not_hold_up_a_shutdown(monkeypatch):
 @pytest.mark.parametrize("revision", ERAS)
 @pytest.mark.parametrize(("theirs", "transport"), [(STATELESS, "http"), ("2025-06-18", "stdio")])
 async def test_a_trace_runs_from_client_to_upstream(
-    collector, upstream, serve, revision, theirs, transport
+    collector, upstream, serve, revision, theirs, transport, tmp_path
 ):
     docs = await upstream(theirs, transport)
     docs.prompt("review", "Review {code}", required=["code"])
-    client = await (await serve({"docs": docs})).connect(revision)
+    audit = tmp_path / "audit.log"
+    client = await (await serve({"docs": docs}, log={"audit_file": audit})).connect(revision)
     context = {"traceparent": TRACEPARENT, "tracestate": "a=b", "baggage": "team=docs"}
     params = {"name": "docs__review", "arguments": {"code": "private"}, "_meta": context}
-    await client.request("prompts/get", params)
+    await client.request("prompts/get", params, id="mine")
+    await until(lambda: "prompts/get" in audit.read_text())
 
     served = await collector.span("prompts/get docs__review")
     sent = await collector.span("prompts/get review", Span.SPAN_KIND_CLIENT)
@@ -186,6 +189,8 @@ async def test_a_trace_runs_from_client_to_upstream(
         "mcp.method.name": "prompts/get",
         "mcp.protocol.version": revision,
         "gen_ai.prompt.name": "docs__review",
+        "jsonrpc.request.id": "mine",
+        "mcp_gateway.request_id": json.loads(audit.read_text().splitlines()[-1])["request_id"],
     }
     assert attributes(sent)["mcp_gateway.upstream"] == "docs"
     assert attributes(sent)["network.transport"] == ("tcp" if transport == "http" else "pipe")

@@ -13,7 +13,8 @@ from gateway.protocol.claim import SMALL
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 from gateway.routing.router import Router
-from gateway.telemetry.recorder import CANCELLED, INPUT_REQUIRED, OK, TOOL_ERROR, Recorder
+from gateway.telemetry.record import CANCELLED, INPUT_REQUIRED, OK, TOOL_ERROR
+from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
 log = logging.getLogger(__name__)
@@ -75,19 +76,19 @@ class Adapter(ABC):
             else:
                 outcome = INPUT_REQUIRED if "requestState" in result else OK
         except Exception as error:
-            outcome = self._in_era(call, as_mcp_error(error))
+            outcome = self._in_era(call, as_mcp_error(error, trail.request_id))
             answer = outcome.status or 200, wire.failure(id, outcome)
         finally:
-            self._recorder.finish(call, revision, trail, outcome)
+            self._recorder.finish(id, call, revision, trail, outcome)
         return answer
 
 
-def as_mcp_error(error: Exception) -> McpError:
+def as_mcp_error(error: Exception, request_id: str = "") -> McpError:
     """What a client may be told of the error that ended its request."""
     if isinstance(error, ConfigError):
-        log.error("A request failed: %s", error)
+        log.error("A request failed: %s", error, extra={"request_id": request_id})
     elif not isinstance(error, McpError):
-        log.error("A request failed", exc_info=error)
+        log.error("A request failed", exc_info=error, extra={"request_id": request_id})
     # A traceback's frames hold the error, so the request's body would wait for the collector.
     cause: BaseException | None = error
     while cause:

@@ -76,7 +76,7 @@ class HandshakeAdapter(Adapter):
         """`created` is given the session before any wait for upstreams that are starting."""
         wanted = wire.text(call.params.get("protocolVersion"))
         revision = wanted if wanted in revisions.HANDSHAKE else revisions.HANDSHAKE[0]
-        session, trail = None, Trail()
+        session, trail = None, Trail(reading.client_name(call.params.get("clientInfo")))
 
         async def greet() -> Result:
             nonlocal session
@@ -84,7 +84,7 @@ class HandshakeAdapter(Adapter):
             declared = _declared(revision, call)
             self._recorder.trace(call, wire.fields(call.params.get("_meta")), trail)
             greeting = replace(call, params={}, capabilities=declared, span=trail.span)
-            new = self._sessions.create(revision, greeting, stored)
+            new = self._sessions.create(revision, greeting, stored, trail.client)
             if created:
                 created(new)
             try:
@@ -113,12 +113,12 @@ class HandshakeAdapter(Adapter):
         limit = self._settings.config.limits.session_requests
         if len(session.calls) >= limit:
             error = errors.too_many_requests(limit)
-            self._recorder.finish(call, session.revision, Trail(), error)
+            self._recorder.finish(id, call, session.revision, Trail(session.client), error)
             return 200, wire.failure(id, error)
         task = asyncio.current_task(self._loop)
         session.calls[call] = id, task
         try:
-            trail = Trail()
+            trail = Trail(session.client)
             work = self._serve(session, call, outlet, trail)
             return await self._answer(id, call, session.revision, trail, work)
         except asyncio.CancelledError:
@@ -196,7 +196,8 @@ class HandshakeAdapter(Adapter):
         elif method == methods.SUBSCRIBE:
             uri = trail.target = required_text(call.params, "uri", method)
             reading.check_subscriptions(session.uris | {uri}, self._settings.config.limits)
-            await self._router.subscriptions.add(sessions.listener(session, call), uri, call)
+            with trail.waiting():
+                await self._router.subscriptions.add(sessions.listener(session, call), uri, call)
             await sessions.change(session, subscribe=[uri])
         elif method == methods.UNSUBSCRIBE:
             uri = trail.target = required_text(call.params, "uri", method)

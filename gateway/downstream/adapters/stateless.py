@@ -77,6 +77,7 @@ class _Said(NamedTuple):
     """What a request's `_meta` says."""
 
     capabilities: Capabilities
+    client: str
     meta: Fields | None = None
     progress: Progress | None = None
     log_level: str | None = None
@@ -123,6 +124,7 @@ class StatelessAdapter(Adapter):
         if named != revisions.STATELESS:
             raise unsupported(named)
         said = said or self._read_meta(meta, bytes(raw))
+        trail.client = said.client
         if mirrored:
             _check_headers(call)
         if self._recorder.tracer:
@@ -150,7 +152,8 @@ class StatelessAdapter(Adapter):
         level = wire.text(meta.get(revisions.LOG_LEVEL))
         if revisions.LOG_LEVEL in meta and level not in revisions.LOG_LEVELS:
             raise errors.invalid_params(f"The log level must be one of {revisions.LOG_LEVELS}")
-        said = _Said(declared, *split_meta(meta), level)
+        client = reading.client_name(meta.get(revisions.CLIENT_INFO))
+        said = _Said(declared, client, *split_meta(meta), level)
         if len(data) <= capabilities.MAX_BYTES and meta.keys() <= _ABOUT_THE_CLIENT:
             self._usual[data] = said
         return said

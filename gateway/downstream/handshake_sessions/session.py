@@ -22,6 +22,8 @@ class Session:
     """By `clock.wall`."""
     stored: bool = True
     """False where the session is its connection, and ends with it."""
+    client: str = ""
+    """The name that the application gave itself."""
 
     ended: bool = False
     level: str = UNASKED

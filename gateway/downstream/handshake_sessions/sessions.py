@@ -67,7 +67,7 @@ class Sessions:
     def start(self) -> None:
         self._tasks.spawn(self._sweep_regularly())
 
-    def create(self, revision: str, call: Call, stored: bool) -> Session:
+    def create(self, revision: str, call: Call, stored: bool, client: str) -> Session:
         expires = clock.wall() + self._settings.config.timeouts.session
         session = Session(
             secrets.token_urlsafe(12),
@@ -76,6 +76,7 @@ class Sessions:
             call.caller.name,
             expires,
             stored,
+            client,
         )
         session.seen_at = clock.now()
         return self._keep(session)
@@ -92,7 +93,8 @@ class Sessions:
 
     def token(self, session: Session) -> str:
         fields = session.id, session.revision, session.capabilities.raw, session.caller
-        token = self._sealer.seal_text(_PURPOSE, wire.encode((*fields, session.expires)))
+        sealed = wire.encode((*fields, session.expires, session.client))
+        token = self._sealer.seal_text(_PURPOSE, sealed)
         self._added += len(token)
         self._by_token[token] = session
         return token
@@ -108,12 +110,13 @@ class Sessions:
     async def find(self, token: str, caller: str) -> Session:
         if token not in self._by_token and (opened := self._sealer.open_text(_PURPOSE, token)):
             self._make_room(len(token))
-            id, revision, declared, owner, expires = wire.items(Raw(opened)) or []
+            id, revision, declared, owner, expires, *client = wire.items(Raw(opened)) or []
             found = capabilities.read(bytes(declared)) or capabilities.NONE
             id, revision, owner = map(wire.value, (id, revision, owner))
             session = self.known.get(id)
             if session is None:
                 session = self._keep(Session(id, revision, found, owner, float(bytes(expires))))
+                session.client = wire.value(client[0]) if client else ""
                 session.seen_at = clock.now()
                 self._loading[id] = self._tasks.spawn(self._load(session))
             if loading := self._loading.get(id):

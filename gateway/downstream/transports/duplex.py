@@ -52,8 +52,8 @@ class Duplex:
         request = isinstance(message, list) or (message.method and message.id is not UNSET)
         if request and len(self._requests) >= limit:
             error = errors.too_many_requests(limit)
-            id = None if isinstance(message, list) else message.id
-            self._outlet.send(self._front.refusal(error, id))
+            asked = None if isinstance(message, list) else message
+            self._outlet.send(self._front.refusal(error, asked, caller))
         elif isinstance(message, list):
             self._start(self._in_session(message, origin), claim)
         elif request and is_stateless(message):
@@ -108,7 +108,7 @@ class Duplex:
             elif message.method and message.id is not UNSET:
                 await self._statelessly(message, origin)
         except McpError as error:
-            data = front.refusal(error)
+            data = front.refusal(error, None, origin.caller)
         if data:
             await self._put(data, origin.claim)
 

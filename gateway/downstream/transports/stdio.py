@@ -83,8 +83,7 @@ class StdioFront(Outlet):
                     await claim.wait_for_request(len(line))
                 self._duplex.receive(message, claim)
         except McpError as error:
-            id = message.id if isinstance(message, wire.Message) and message.method else None
-            self.send(front.refusal(error, id))
+            self.send(front.refusal(error, message if isinstance(message, wire.Message) else None))
         finally:
             claim.release()
 

@@ -6,6 +6,7 @@ from gateway.protocol import errors, headers, methods, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
+from gateway.protocol.reasons import Reason
 from gateway.routing.naming.entries import Definition
 
 _QUOTE, _BRACE = ord('"'), ord("{")
@@ -47,5 +48,5 @@ def _prompt_problem(definition: Definition | None, raw: Any) -> McpError | None:
             return errors.invalid_params(f"The argument {errors.quoted(name)} must be a string")
     if definition and (missing := [n for n in definition.required if n not in arguments]):
         named = ", ".join(map(errors.quoted, missing))
-        return errors.invalid_params(f"Missing required argument: {named}")
+        return errors.invalid_params(f"Missing required argument: {named}", Reason.MISSING_ARGUMENT)
     return None

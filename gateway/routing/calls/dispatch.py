@@ -37,6 +37,7 @@ class Dispatcher:
         self._reuse = Reuse(catalog.cache, metrics)
 
     async def use(self, view: View, kind: Kind, call: Call, trail: Trail) -> Reply:
+        trail.method = call.method
         name = trail.target = required_text(call.params, kind.name_field, call.method)
         # A name that came among the arguments of the gateway's own tools has passed no check.
         if not kind.by_uri and len(name) > (limit := self._settings.config.limits.name_length):
@@ -53,6 +54,7 @@ class Dispatcher:
             ):
                 route = await view.route(kind, name, call)
             mount, own = route
+            trail.upstream, trail.quotable = mount.name, mount.quotable
             if call.retry and call.retry.upstream not in ("", mount.name):
                 raise errors.invalid_params(
                     "The name has a new owner; send it without requestState"
@@ -70,7 +72,7 @@ class Dispatcher:
                     definition = await self._vet(
                         Target(view, mount, kind, name, own), call, listing
                     )
-            trail.upstream = mount.name
+                trail.unlisted = definition is None and mount.lacks(kind, own)
             sent, changes = _addressed(call, mount, kind, own, definition), mount.changes
             try:
                 reply = await self._reuse.send(mount, kind, sent)
@@ -98,7 +100,7 @@ class Dispatcher:
         def refusal(listing: Listing | None) -> McpError | None:
             definition = listing.entries.get(own) if listing else None
             if locked and listing is not None and definition is None:
-                return unknown(kind, name)
+                return unknown(kind, name, mount.why_refused(kind, own))
             return problem(kind, definition, call)
 
         if malformed := refusal(None):
@@ -153,7 +155,7 @@ class Dispatcher:
         began = clock.now()
         try:
             mount, own = await view.route(kind, name, call)
-            trail.upstream = mount.name
+            trail.upstream, trail.quotable = mount.name, mount.quotable
             params = _with_last(
                 call.params, "ref", {"type": sort, field: mount.names.overrides.original(kind, own)}
             )
@@ -167,7 +169,7 @@ class Dispatcher:
         if mount.names.listed_only and not kind.by_uri:
             listing = await self._catalog.definitions(mount, kind, call)
             if listing is None or own not in listing.entries:
-                raise unknown(kind, name)
+                raise unknown(kind, name, mount.why_refused(kind, own))
             if fixed := listing.entries[own].fixed:
                 call = replace(call, params=fixed.completing(call.params))
         try:

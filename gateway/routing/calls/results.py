@@ -28,7 +28,8 @@ def checked(mount: Mount, kind: Kind, reply: Reply, empty_prompts: Counter) -> R
     if listed is None and kind is methods.TOOLS:
         reply[kind.content_key] = _NONE
     elif listed is None or memoryview(listed)[0] != _ARRAY:
-        raise mount.unusable(f"sent a result without an array of {kind.content_key}")
+        what = f"sent a result without an array of {kind.content_key}"
+        raise mount.unusable(kind.use_method or "", what)
     elif kind is methods.PROMPTS and len(listed) < 100 and not wire.items(listed):
         empty_prompts[mount.name,] += 1
     return reply
@@ -44,7 +45,8 @@ def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call, ow
 
     members, blocks = content.unpacked(kind, result)
     if len(blocks) < len(members):
-        raise mount.unusable(f"sent a result with a malformed member in its {kind.content_key}")
+        what = f"sent a result with a malformed member in its {kind.content_key}"
+        raise mount.unusable(call.method, what)
     for block in blocks:
         if not _MAY_NEED_WORK.isdisjoint(block) or wire.NULL in block.values():
             _present(block, expose)

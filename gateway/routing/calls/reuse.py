@@ -49,7 +49,7 @@ class Reuse:
             return _entry(mount, kind, reply)
 
         if not mount.backend.located(call):
-            await mount.backend.locate(call)
+            await mount.locate(call)
         item, scope = _item(call), mount.backend.scope(call)
         found = self._cache.fresh(shelf, item, scope)
         if found is None:

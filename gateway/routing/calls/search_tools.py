@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Reply
-from gateway.protocol.errors import McpError
 from gateway.protocol.revisions import MISSING
 from gateway.protocol.wire import Fields
 from gateway.routing.catalog import own_tools
@@ -110,11 +109,7 @@ async def _call(read_only: bool, call: Call, trail: Trail, handle: Handle) -> Re
     endpoint = call.endpoint._replace(bare=True)
     # The client has not seen this tool in a list, so it owes no headers for its arguments.
     inner = replace(call, params=params, endpoint=endpoint, mirrored=False, read_only=read_only)
-    try:
-        return await handle(inner, trail)
-    except McpError as error:
-        trail.failure = error
-        raise
+    return await handle(inner, trail)
 
 
 SEARCH = _SEARCH["name"]

@@ -12,6 +12,7 @@ from gateway.protocol.call import Call, InputRequired, Result
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault, UndeclaredError
 from gateway.protocol.methods import RESOURCES, SKILLS
+from gateway.protocol.reasons import Reason
 from gateway.routing.calls import results
 from gateway.routing.calls.checks import required_text
 from gateway.routing.catalog.view import View, unknown
@@ -52,11 +53,12 @@ class Lookups:
             entry = Raw(wire.encode(result.get("skill")))
             own, definition = entries.read(SKILLS, entry, config.limits.nesting)
         except ValueError as error:
-            raise mount.unusable(f"sent a skill that cannot be used: {error}") from None
+            what = f"sent a skill that cannot be used: {error}"
+            raise mount.unusable(call.method, what) from None
         # The skill may have changed since it was listed.
         offered = wire.value(Raw(definition.body))
         if names.lock and names.lock.difference(mount.name, SKILLS.key, own, offered):
-            raise unknown(RESOURCES, uri)
+            raise unknown(RESOURCES, uri, Reason.WITHHELD)
         exposed = view.expose(mount, SKILLS, own)
         body = definition.body if exposed == own else names.renamed(SKILLS, definition, exposed)
         hints = {"ttlMs": 0, "cacheScope": "private"}

@@ -19,7 +19,6 @@ from gateway.routing.catalog.pages import ListReader
 from gateway.routing.mount import Mount
 from gateway.routing.naming.listing import UNDECLARED, Listing
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.redact import excerpt
 
 Outcome = Entry | McpError
 
@@ -110,7 +109,7 @@ class Catalog:
     async def _fetch(self, mount: Mount, kind: Kind, call: Call, anew: bool) -> Entry:
         shelf = mount.shelves[kind.list_method]
         try:
-            await mount.backend.locate(call)
+            await mount.locate(call)
             scope = scope_of(mount, call)
             if not anew and (entry := self.cache.fresh(shelf, None, scope)):
                 return entry
@@ -121,16 +120,9 @@ class Catalog:
             return await self.cache.fetch(shelf, None, scope, load, join=not anew)
         except Fault as fault:
             return self._in_spite_of(fault, mount, kind, call)
-        except McpError as error:
-            # The message may quote a caller's own token, which no filter knows.
-            why = "" if mount.server.forward_headers else f": {excerpt(error.message, 200)}"
-            mount.report(f"failed {kind.list_method}{why} ({error.code})", error.reason)
-            raise
 
     def _in_spite_of(self, fault: Fault, mount: Mount, kind: Kind, call: Call) -> Entry:
         """A backend that lacks the capability has no list to fail. Raises the fault otherwise."""
-        if fault.cause is Cause.UNUSABLE:
-            mount.report(fault.what, fault.reason)
         offer = mount.backend.offer(call)
         if offer and not offer.serves(kind.list_method):
             return Entry(UNDECLARED, 0, hinted_until=math.inf)

@@ -118,8 +118,9 @@ class Merger:
 
     async def _gather(self, view: View, kind: Kind, call: Call, trail: Trail) -> _Parts:
         """Raises if there is nothing to merge."""
-        mounts, began = view.visible_to(call.caller), clock.now()
-        outcomes = await self._catalog.gather(mounts, kind, call)
+        mounts = view.visible_to(call.caller)
+        with trail.waiting():
+            outcomes = await self._catalog.gather(mounts, kind, call)
         parts = _Parts(public=not self._settings.config.auth.enabled)
         for mount in mounts:
             outcome = outcomes[mount]
@@ -127,8 +128,8 @@ class Merger:
                 parts.add(mount, kind, outcome)
             else:
                 self._stand_in(parts, view, mount, kind, call, outcome)
-        await _narrow_to_whole_skills(parts, view, kind, call)
-        trail.waited_since(began)
+        with trail.waiting():
+            await _narrow_to_whole_skills(parts, view, kind, call)
         has_own = kind is methods.TOOLS and view.tools
         if parts.failures and not has_own and _nobody_listed(kind, parts, call):
             if len(parts.failures) == 1:

@@ -40,6 +40,7 @@ async def _run(tool: OwnTool, call: Call, trail: Trail, handle: Handle) -> Reply
     try:
         return await tool.run(call, trail, handle)
     except McpError as error:
+        trail.failure = error
         if error.code != errors.INVALID_PARAMS:
             raise
         return {"content": [text(error.message)], "isError": True}

@@ -84,7 +84,7 @@ class ListReader:
     def _add(self, pages: _Pages, mount: Mount, kind: Kind, result: Result, more: bool) -> None:
         def too_long(limit: int, setting: str) -> Fault:
             what = f"has a list of {kind.key} over the limit of {limit:,} (limits.{setting})"
-            return mount.unusable(what, Reason.OVER_LIMIT)
+            return mount.unusable(kind.list_method, what, Reason.OVER_LIMIT)
 
         limits = self._settings.config.limits
         # Go servers write an empty list as null, which has been left out by now.
@@ -93,7 +93,7 @@ class ListReader:
             raise too_long(limits.list_entries, "list_entries")
         listed = wire.items(array)
         if listed is None:
-            raise mount.unusable(f"sent no array of {kind.key}")
+            raise mount.unusable(kind.list_method, f"sent no array of {kind.key}")
         pages.add(array, len(listed), result, mount.server.cache_ttl)
         if len(pages.arrays) + more > limits.list_pages:
             raise too_long(limits.list_pages, "list_pages")

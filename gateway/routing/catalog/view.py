@@ -11,6 +11,7 @@ from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError, NoResourceError
 from gateway.protocol.methods import Kind
+from gateway.protocol.reasons import Reason
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.catalog.skill_guard import SkillGuard
@@ -25,11 +26,12 @@ Links = LRUCache[tuple[str, bytes], str]
 """The upstream whose result last gave a caller a URI that has no prefix."""
 
 
-def unknown(kind: Kind, name: str) -> McpError:
-    """Also the answer for a name that the caller may not use."""
+def unknown(kind: Kind, name: str, reason: Reason = Reason.UNKNOWN_NAME) -> McpError:
+    """Also the answer for a name that the caller may not use. Only the reason tells them apart."""
     if kind.by_uri:
-        return NoResourceError(f"Resource not found: {errors.quoted(name)}", {"uri": name})
-    return errors.invalid_params(f"Unknown {kind.noun}: {errors.quoted(name)}")
+        message = f"Resource not found: {errors.quoted(name)}"
+        return NoResourceError(message, {"uri": name}, reason=reason)
+    return errors.invalid_params(f"Unknown {kind.noun}: {errors.quoted(name)}", reason)
 
 
 def _link_key(call: Call, uri: str) -> tuple[str, bytes]:
@@ -96,8 +98,13 @@ class View:
     async def route(self, kind: Kind, name: str, call: Call) -> Route:
         """Raises as for an unknown name if there is no route that the caller may use."""
         route = self.direct(kind, name) or await self._search(kind, name, call)
-        if route is None or not await self.skills.permits(route[0], kind, route[1], call):
-            raise unknown(kind, name)
+        if route is None:
+            # An upstream that may not give it to this caller has not been considered.
+            refusing = (m for m in self._plain if not m.names.permits(call.caller, kind, name))
+            reasons = {mount.why_refused(kind, name) for mount in refusing} - {Reason.UNKNOWN_NAME}
+            raise unknown(kind, name, min(reasons, default=Reason.UNKNOWN_NAME))
+        if not await self.skills.permits(route[0], kind, route[1], call):
+            raise unknown(kind, name, route[0].why_refused(kind, route[1]))
         return route
 
     async def _search(self, kind: Kind, name: str, call: Call) -> Route | None:

@@ -15,12 +15,10 @@ from gateway.config.model import Config
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.protocol import errors
 from gateway.protocol.caller import Caller
-from gateway.protocol.errors import McpError
+from gateway.protocol.errors import RATE_LIMITED, McpError
+from gateway.protocol.reasons import Reason
 from gateway.state.interface import Cluster
 from gateway.telemetry.metrics import Metrics
-
-_RATE_LIMITED = 429
-"""Used as the JSON-RPC code too, since the reserved range is not for applications."""
 
 
 class Admission:
@@ -83,9 +81,9 @@ class Admission:
         if wait := self.rates.wait(exchange.caller, cost):
             seconds = math.ceil(wait)
             exchange.headers = {**(exchange.headers or {}), "Retry-After": str(seconds)}
-            self._metrics.refusals[str(_RATE_LIMITED),] += 1
+            self._metrics.refusals[str(RATE_LIMITED),] += 1
             message = f"Too many requests (rate_limit); try again in {seconds} s"
-            raise McpError(_RATE_LIMITED, message, status=_RATE_LIMITED)
+            raise McpError(RATE_LIMITED, message, status=RATE_LIMITED, reason=Reason.RATE_LIMITED)
 
     def described_path(self, path: str) -> str | None:
         """The endpoint whose RFC 9728 metadata a path asks for, under any proxy's prefix."""

@@ -191,11 +191,8 @@ class HttpFront:
             return await self._streamable.post(exchange, endpoint, message)
         except (McpError, ConfigError) as problem:
             error = as_mcp_error(problem)
-            asked = message if isinstance(message, Message) and message.method else Message()
-            method = asked.method if asked.method in methods.KNOWN else "other"
-            caller, code = exchange.caller.name, str(error.code)
-            self._front.recorder.audit.write(caller, method or "", "", "", code, 0, error.reason)
-            return error.status or 500, self._front.refusal(error, asked.id)
+            asked = message if isinstance(message, Message) else None
+            return error.status or 500, self._front.refusal(error, asked, exchange.caller)
 
     async def _page(self, request: BaseRequest, path: str) -> Response:
         if action := self._pages.action(request.method, path):
@@ -224,9 +221,8 @@ class HttpFront:
         headers = dict(cors or {})
         if isinstance(error, DeniedError):
             headers.update(error.headers)
+            self._front.recorder.deny(error.status)
             error = McpError(errors.INVALID_REQUEST, error.message, status=error.status)
-            if self._front.recorder.audit.enabled:
-                self._front.recorder.audit.write("", "", "", "", f"http_{error.status}", 0)
         status = error.status or 400
         self._front.recorder.metrics.refusals[str(status),] += 1
         body = wire.failure(None, error)

@@ -1,0 +1,37 @@
+"""A line in the log for each request that fails, with the id that its audit line has."""
+
+import logging
+
+from gateway.protocol.errors import MISTAKES, McpError
+from gateway.protocol.faults import Fault
+from gateway.telemetry.logs import Ration
+from gateway.telemetry.record import Record
+from gateway.telemetry.redact import excerpt
+
+log = logging.getLogger(__name__)
+
+_LONGEST = 300
+
+
+class FailureLog:
+    """Clients' mistakes have their own level and ration, so that they crowd out nothing."""
+
+    def __init__(self) -> None:
+        self._rations = {logging.INFO: Ration("failures"), logging.WARNING: Ration("failures")}
+
+    def write(self, record: Record, error: McpError | None, quotable: bool) -> None:
+        """`error` is None for a tool's own error. `quotable` is that of the request's trail."""
+        level, why = logging.INFO, ""
+        if error and error.source != "client" and error.code not in MISTAKES:
+            level = logging.WARNING
+            # The message about a mistake is left out, since it tends to quote the arguments.
+            if quotable or error.source == "gateway" or isinstance(error, Fault):
+                why = f": {excerpt(error.message, _LONGEST)}"
+        if not log.isEnabledFor(level):
+            return
+        what = f"{record.method} {excerpt(record.name, _LONGEST)}".strip()
+        who = record.caller and f" for {excerpt(record.caller, _LONGEST)}"
+        line = f"{what} failed{who} ({record.outcome}, {record.reason}){why}"
+        if allowed := self._rations[level].allow(line):
+            extra = {"upstream": record.upstream, "request_id": record.request_id}
+            log.log(level, "%s", allowed, extra=extra)
