@@ -2,10 +2,13 @@
 
 import asyncio
 import re
+import shlex
+from pathlib import Path
 
 from tests.support import STATELESS, failure
 from tests.support.library import PDF, Repository, becomes, entry, skill, write
 from tests.support.links import StdioLink
+from tests.support.running import COMMAND
 
 
 async def test_serve_needs_only_a_folder(cli, connect):
@@ -78,3 +81,15 @@ async def test_the_lock_covers_a_prompts_text_and_a_skills_every_file(cli, serve
         client.read("skill://team/pdf/SKILL.md"),
     ):
         assert (await failure(use)).code == -32602
+
+
+async def test_the_readmes_first_example_works(cli):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    *steps, serve = re.search(r"```sh\n(mkdir .*?)\n```", readme, re.DOTALL)[1].splitlines()
+    assert serve.startswith("prompt-gateway serve --folder prompts ")
+    script = "\n".join(steps).replace("prompt-gateway", shlex.join(COMMAND))
+    process = await asyncio.create_subprocess_exec(
+        "sh", "-ec", script, cwd=cli.folder, env=cli.env, stdout=asyncio.subprocess.PIPE
+    )
+    assert (await process.communicate())[0].startswith(b"Review the login page, and")
+    assert (cli.folder / ".agents/skills/review/SKILL.md").exists()
