@@ -126,6 +126,7 @@ def message(data: bytes | Raw, limits: Limits) -> Message:
             problem
             or _too_long("method", found.method, "name_length", limits)
             or _in_object("params", found.params or {}, _PARAMS, limits)
+            or _in_answers(found.params or {})
             or _in_object("result", found.result or {}, {}, limits)
             or _in_object("error", found.error or {}, _ERROR, limits)
         )
@@ -165,6 +166,14 @@ def _in_object(
             continue
         if problem:
             return problem
+    return None
+
+
+def _in_answers(params: wire.Fields) -> str | None:
+    """A stateless client's answers lie deeper than results do, and have the same limit."""
+    answers = wire.fields(params.get("inputResponses")) or {}
+    if any(bounds.wider_than(answer, _MOST_MEMBERS) for answer in answers.values()):
+        return f"inputResponses has an answer with more than {_MOST_MEMBERS} fields"
     return None
 
 

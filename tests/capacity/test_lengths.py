@@ -51,6 +51,7 @@ async def test_what_is_just_within_the_limits_is_served(era, docs, serve):
         ("tools/list", {"_meta": {f"{META}clientCapabilities": [LONG] * 64}}, "clientCapabilities"),
         ("tools/list", {"_meta": {str(n): n for n in range(257)}}, "256 fields"),
         ("tools/list", {str(n): n for n in range(257)}, "256 fields"),
+        ("tools/call", {"inputResponses": {"a": {str(n): n for n in range(257)}}}, "256 fields"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
