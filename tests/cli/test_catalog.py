@@ -22,13 +22,16 @@ async def test_list_searches_the_tools_that_search_keeps_out_of_the_list(cli, do
 async def test_the_lock_goes_by_the_upstreams_own_definition(cli, docs):
     schema = {"type": "object", "properties": {"q": {}}}
     docs.tool("search", inputSchema=schema)
-    cli.configure({"docs": docs.entry(overrides=RENAMED)}, lock_file="gw.lock")
+    profiles = {"p": {"deny": ["docs__find"]}}
+    cli.configure({"docs": docs.entry(overrides=RENAMED)}, lock_file="gw.lock", profiles=profiles)
     await cli("lock")
     servers = json.loads((cli.folder / "gw.lock").read_text())["servers"]
     assert servers["docs"]["tools"] == [{"name": "search", "inputSchema": schema}]
     assert "lock file" not in (await cli("check")).out
     docs.tool("search", inputSchema=schema | {"properties": {"q": {"description": "New"}}})
-    assert "written: 1 changed\n" in (await cli("check")).out
+    checked = (await cli("check")).out
+    assert "written: 1 changed\n" in checked
+    assert "matches nothing" not in checked
     assert "Accepted: 1 changed" in (await cli("lock", "docs__find")).out
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.config.load import load
 from tests.support import ERAS, failure
 
 TEXT = {"type": "string"}
@@ -137,6 +138,39 @@ async def test_the_schema_says_which_text_is_a_number(serve, upstream):
     }
     (tool,) = (await client.list("tools"))["tools"]
     assert tool["inputSchema"]["allOf"] == [{"properties": {}}]
+
+
+async def test_a_value_in_yaml_is_sent_as_it_was_meant(serve, upstream, tmp_path):
+    cases = {
+        "a": ("False", {"type": "boolean"}, False),
+        "b": ("no", {"type": "boolean"}, False),
+        "c": ("no", {}, "no"),
+        "d": ("1.10", TEXT, "1.10"),
+        "e": ("2", {"enum": [1, 2]}, 2),
+        "f": ("2", {"enum": ["1", "2"]}, "2"),
+        "g": ("{n: 5, t: '5', z: 007}", {}, {"n": 5, "t": "5", "z": "007"}),
+        "h": ("{n: '5'}", {"additionalProperties": {"type": "integer"}}, {"n": 5}),
+        "i": ("ten", {"type": "integer"}, "ten"),
+    }
+    server = await upstream()
+    server.tool("list", inputSchema={"properties": {k: case[1] for k, case in cases.items()}})
+    server.prompt("ask", "{g} {d}", required=["g", "d"])
+
+    def config(values):
+        text = f"""mcpServers: {{s: {{url: "{server.entry()["url"]}", overrides: {{
+            list: {{arguments: {{{values}}}}}, ask: {{arguments: {{g: [1, a], d: 1.10}}}}}}}}}}"""
+        (tmp_path / "gateway.yaml").write_text(text)
+        return load(tmp_path / "gateway.yaml").servers["s"].overrides
+
+    assert config("g: 5") == config("g: 5") != config("g: '5'")
+    overrides = config(", ".join(f"{name}: {case[0]}" for name, case in cases.items()))
+    gateway = await serve({"s": server.entry(overrides=overrides)})
+    client = await gateway.connect()
+    await client.call("s__list")
+    assert sent(server)[0]["arguments"] == {name: case[2] for name, case in cases.items()}
+    assert await client.text("s__ask") == '[1,"a"] 1.10'
+    (warning,) = (await gateway.status())["warnings"]
+    assert "takes no text for 'i'" in warning
 
 
 async def test_a_new_name_displaces_the_upstreams_own_and_names_can_be_swapped(serve, upstream):

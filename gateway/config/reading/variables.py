@@ -9,6 +9,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from gateway.config.bare import Bare
 from gateway.config.errors import Invalid, Location
 from gateway.config.reading.formats import read_text
 from gateway.config.sections.base import resolve
@@ -61,7 +62,9 @@ class Variables:
         if isinstance(value, date | time):
             # TOML reads a bare revision, such as 2025-06-18, as a date.
             return value.isoformat()
-        return self._text(value, used, at) if isinstance(value, str) else value
+        if isinstance(value, str) and not isinstance(value, Bare):
+            return self._text(value, used, at)
+        return value
 
     def _text(self, text: str, used: dict[str, str], at: Location) -> str:
         if at[:1] in (("env",), ("headers",)) and (whole := _WHOLE_VALUE.fullmatch(text)):

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from gateway.config.bare import Bare
 from gateway.config.errors import Invalid
 from gateway.config.reading.formats import Table
 
@@ -16,9 +17,13 @@ class _Loader(yaml.SafeLoader):
         None: [
             (f"{_TAG}bool", re.compile(r"(?:true|false)\Z")),
             (f"{_TAG}null", re.compile(r"(?:~|null|Null|NULL|)\Z")),
+            ("!bare", re.compile(r"(?:-?[0-9][0-9.eE+-]*|True|TRUE|False|FALSE)\Z")),
             (f"{_TAG}merge", re.compile(r"<<\Z")),
         ]
     }
+
+    def construct_bare(self, node: yaml.ScalarNode) -> Bare:
+        return Bare(self.construct_scalar(node))
 
     def construct_table(self, node: yaml.MappingNode) -> dict[str, Any]:
         own: list[tuple[str, Any]] = []
@@ -42,6 +47,7 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor(f"{_TAG}map", _Loader.construct_table)
+_Loader.add_constructor("!bare", _Loader.construct_bare)
 
 
 def parse(text: str) -> Any:

@@ -81,6 +81,10 @@ class Override(Section):
         description="Values that every call gets. Clients neither see nor set these arguments.",
     )
 
+    def __eq__(self, other: Any) -> bool:
+        """To Python, `true` equals 1 and a bare 5 a quoted one. A reload must see the change."""
+        return super().__eq__(other) and repr(self.arguments) == repr(other.arguments)
+
 
 def _distinct(overrides: dict[str, Override]) -> dict[str, Override]:
     owners: dict[str, str] = {}

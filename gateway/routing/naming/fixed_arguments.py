@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
 
+from gateway.config.bare import Bare
 from gateway.protocol import errors, headers, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _MOST_CHARACTERS = 16_384
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?")
 
 
@@ -39,12 +42,20 @@ def _without(holder: Fields, key: str) -> Fields:
 class FixedArguments:
     """The fixed arguments of one tool or prompt."""
 
-    def __init__(self, values: Fields, declared: Iterable[str], mirrors: headers.Mirrors = ()):
+    def __init__(
+        self,
+        values: Fields,
+        declared: Iterable[str],
+        mirrors: headers.Mirrors = (),
+        misfits: Iterable[str] = (),
+    ) -> None:
         self.values = {name: Raw(wire.encode(value)) for name, value in values.items()}
         self.mirrors = mirrors
         """The upstream's wish for headers, which may be about a fixed argument."""
         declared = set(declared)
         self.undeclared = tuple(name for name in values if name not in declared)
+        self.misfits = sorted(misfits)
+        """Those that hold text where the schema takes none."""
         self._spellings = set(map(_spelling, values))
         # `-i` beside a fixed `i` is another argument, but not `repo` beside a mistyped `Repo`.
         mistyped = set(map(_spelling, self.undeclared))
@@ -79,7 +90,7 @@ def of_prompt(entry: Fields, values: Mapping[str, Any]) -> FixedArguments:
     if listed:
         entry["arguments"] = [each for name, each in listed if name not in values]
     texts = {
-        name: value if isinstance(value, str) else wire.encode(value).decode()
+        name: str(value) if isinstance(value, str) else wire.encode(_untyped(value)).decode()
         for name, value in values.items()
     }
     return FixedArguments(texts, (name for name, _ in listed))
@@ -90,13 +101,17 @@ def of_tool(entry: Fields, values: Mapping[str, Any], mirrors: headers.Mirrors) 
     schema = entry["inputSchema"]
     parts = list(_parts(schema, schema))
     declared = {name for part in parts for name in _properties(part)}
-    typed = _typed(dict(values), [schema], schema)
+    misfits = set[str]()
+    typed = {
+        name: _typed(value, [_member(p, name) for p in parts], schema, partial(misfits.add, name))
+        for name, value in values.items()
+    }
     for part in parts:
         for name in values:
             _properties(part).pop(name, None)
         if isinstance(required := part.get("required"), list):
             part["required"] = [n for n in required if not (isinstance(n, str) and n in values)]
-    return FixedArguments(typed, declared, mirrors)
+    return FixedArguments(typed, declared, mirrors, misfits)
 
 
 def _properties(schema: Fields) -> Fields:
@@ -122,20 +137,41 @@ def _parts(schema: Any, root: Fields) -> Iterator[Fields]:
             waiting.append(target)
 
 
-def _typed(value: Any, schemas: list[Any], root: Fields) -> Any:
+def _typed(value: Any, schemas: list[Any], root: Fields, misfit: Callable[[], object]) -> Any:
     """A config's YAML and its variables give only text, so the schema says what is a number."""
     parts = [part for schema in schemas for part in _parts(schema, root)]
     if isinstance(value, dict):
         return {
-            name: _typed(member, [_properties(part).get(name) for part in parts], root)
+            name: _typed(member, [_member(part, name) for part in parts], root, misfit)
             for name, member in value.items()
         }
     if isinstance(value, list):
-        return [_typed(member, [part.get("items") for part in parts], root) for member in value]
-    named = [part.get("type") for part in parts]
-    types = [each for one in named for each in (one if isinstance(one, list) else [one])]
-    if not isinstance(value, str) or "string" in types:
+        items = [part.get("items") for part in parts]
+        return [_typed(member, items, root, misfit) for member in value]
+    if not isinstance(value, str):
         return value
-    if ("integer" in types or "number" in types) and _NUMBER.fullmatch(value):
-        return Raw(value.encode())
-    return value == "true" if "boolean" in types and value in ("true", "false") else value
+    text, types = str(value), [each for part in parts for each in _listed(part.get("type"))]
+    if any(text in (part.get("const"), *_listed(part.get("enum"))) for part in parts):
+        return text
+    may_be_text = not types or "string" in types
+    if may_be_text and not isinstance(value, Bare):
+        return text
+    if (not types or "integer" in types or "number" in types) and _NUMBER.fullmatch(text):
+        return Raw(text.encode())
+    if (not types or "boolean" in types) and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    if not may_be_text:
+        misfit()
+    return text
+
+
+def _untyped(value: Any) -> Any:
+    return _typed(value, [], {}, lambda: None)
+
+
+def _member(schema: Fields, name: str) -> Any:
+    return _properties(schema).get(name, schema.get("additionalProperties"))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

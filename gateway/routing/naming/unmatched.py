@@ -35,6 +35,8 @@ class _Target:
     matches: Callable[[str], bool]
     head: str = ""
     """What stands before a name in the rule."""
+    new_names: Mapping[str, str] = field(default_factory=dict)
+    """The names that overrides give, by own name, if the rule applies to them."""
 
 
 @dataclass
@@ -48,8 +50,6 @@ class _Rule:
     name: str
     """The pattern without a server's prefix."""
     kinds: tuple[Kind, ...] = methods.KINDS
-    knows_new_names: bool = False
-    """Whether it also applies to the names that overrides give."""
     denies: bool = False
     """A `deny` also applies to the name that a tool is given for the sake of model APIs."""
     seen: set[tuple[str, Kind]] = field(default_factory=set)
@@ -60,7 +60,8 @@ class _Rule:
         target = self.targets.get(server)
         if target is None or kind not in self.kinds:
             return False
-        names = [*listing.own_names, *(listing.entries if self.knows_new_names else ())]
+        names = list(listing.own_names)
+        names += (new for own, new in target.new_names.items() if own in listing.own_names)
         if self.denies:
             names += (name.removeprefix(target.head) for name in listing.shortened)
         if any(map(target.matches, names)):
@@ -153,16 +154,17 @@ def _rules_of(config: Config) -> Iterator[_Rule | Notice]:
             at = ("profiles", profile) if profile else ()
             globs.setdefault((glob, False), dotted((*at, "search", "pinned")))
     for (glob, denies), where in globs.items():
-        yield from _qualified(where, glob, denies, labels, config.separator)
+        yield from _qualified(where, glob, denies, labels, config)
     for name, server in config.servers.items():
         yield from _of_server(name, server, labels[name] + config.separator)
     yield from _of_client(config)
 
 
 def _qualified(
-    where: str, glob: str, denies: bool, labels: dict[str, str], separator: str
+    where: str, glob: str, denies: bool, labels: dict[str, str], config: Config
 ) -> Iterator[_Rule | Notice]:
     """A glob on `<prefix>__<name>`."""
+    separator = config.separator
     first, between, rest = glob.partition(separator if separator in glob else SEPARATOR)
     targets = {}
     for name, label in labels.items():
@@ -172,9 +174,11 @@ def _qualified(
             return
         if fitting.permits_some:
             matches = Filter(None, [glob], heads).denies if denies else fitting.permits
-            targets[name] = _Target(matches, label + (between or separator))
+            overrides = config.servers[name].overrides if name in config.servers else {}
+            new_names = {own: each.name for own, each in overrides.items() if each.name}
+            targets[name] = _Target(matches, label + (between or separator), new_names)
     if targets:
-        yield _Rule(where, glob, targets, rest or glob, knows_new_names=True, denies=denies)
+        yield _Rule(where, glob, targets, rest or glob, denies=denies)
         return
     # Rules go by a server's prefix, which people confuse with its key.
     by_spelling = labels | {label: label for label in labels.values()}
@@ -207,6 +211,10 @@ def _of_overrides(server: str, kind: Kind, listing: Listing) -> Iterator[Notice]
         for argument in arguments:
             message = f"the {kind.noun} has no argument {argument!r}"
             yield Notice(dotted((*at, own, "arguments")), message)
+    for name, definition in listing.entries.items() if listing.overridden else ():
+        for argument in definition.fixed.misfits if definition.fixed else ():
+            message = f"the tool {name!r} takes no text for {argument!r}, but its value is text"
+            yield Notice(dotted(at), message)
     for own in listing.displaced:
         yield Notice(dotted(at), f"a new name hides the {kind.noun} {own!r}")
 
