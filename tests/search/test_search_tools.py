@@ -74,6 +74,21 @@ async def test_the_hint_leaves_out_a_folder_of_prompts(serve, gh, tmp_path):
     assert (await client.list("tools"))["tools"][0]["description"].endswith("servers: gh.")
 
 
+@pytest.mark.parametrize(
+    "meta", [{"ui": {"visibility": ["app"]}}, {"openai/visibility": "private"}]
+)
+async def test_a_model_neither_finds_nor_calls_what_is_only_for_an_app(serve, upstream, meta):
+    shop = await upstream()
+    shop.tool("pay", "Paid", annotations=READS, _meta=meta)
+    shop.tool("show", description="Asks to pay", _meta={"ui": {"visibility": ["model", "app"]}})
+    client = await (await serve({"shop": shop}, search=True)).connect()
+    for way in THREE[1:]:
+        assert "only for its app" in await refusal(client, way, name="shop__pay")
+    assert shop.calls("tools/call") == []
+    assert await found(client, "pay", limit=1) == ["shop__show"]
+    assert await client.tool_text("shop__pay") == "Paid"
+
+
 async def test_pinned_tools_stay_listed(serve, gh):
     gateway = await serve({"gh": gh}, search={"pinned": ["gh__list_*"]}, prompts_as_tools=True)
     client = await gateway.connect()

@@ -7,6 +7,7 @@ from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
+from gateway.routing.naming import apps
 from gateway.routing.naming.entries import Definition
 
 _QUOTE, _BRACE = ord('"'), ord("{")
@@ -34,6 +35,8 @@ def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError |
         return error
     if kind is not methods.TOOLS:
         return _prompt_problem(definition, raw)
+    if definition and call.by_model and apps.hidden_from_model(definition.body):
+        return errors.invalid_params("This tool is only for its app's page, and not for a model")
     if definition and call.read_only and not definition.read_only:
         return errors.invalid_params("This tool is not marked read-only; use call_tool for it")
     if definition and definition.mirrors and call.mirrored:

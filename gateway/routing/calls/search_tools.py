@@ -108,7 +108,9 @@ async def _call(read_only: bool, call: Call, trail: Trail, handle: Handle) -> Re
     params = {**call.params, "name": asked.name, "arguments": asked.arguments}
     endpoint = call.endpoint._replace(bare=True)
     # The client has not seen this tool in a list, so it owes no headers for its arguments.
-    inner = replace(call, params=params, endpoint=endpoint, mirrored=False, read_only=read_only)
+    inner = replace(
+        call, params=params, endpoint=endpoint, mirrored=False, read_only=read_only, by_model=True
+    )
     return await handle(inner, trail)
 
 

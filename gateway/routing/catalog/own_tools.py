@@ -59,7 +59,8 @@ async def search(
 ) -> Result:
     """The caller's list, cut down to what matches."""
     meta = {SEARCH: {"query": query, "limit": limit}}
-    listed = await handle(replace(call.derive(kind.list_method, {}), meta=meta), trail)
+    listing = replace(call.derive(kind.list_method, {}), meta=meta, by_model=True)
+    listed = await handle(listing, trail)
     assert not isinstance(listed, InputRequired)
     return listed
 
