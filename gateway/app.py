@@ -127,10 +127,10 @@ class Core:
         # The OAuth libraries take long to load, and most configs need none of them.
         from gateway.auth.outbound.credentials import Credentials
         from gateway.auth.outbound.token_requests import TokenRequests
-        from gateway.auth.outbound.token_store import TokenStore, Vault
+        from gateway.auth.outbound.token_store import Vault
 
         vault = Vault(self.config.state_dir, self._sealer, self._cluster)
-        return Credentials(name, TokenRequests(server), TokenStore(name, server, vault))
+        return Credentials(name, TokenRequests(server), vault.store(name, server))
 
     def _accounts(self) -> "Directory":
         from gateway.accounts.directory import Directory

@@ -12,11 +12,12 @@ from gateway.accounts.exchanged import ExchangedAccounts
 from gateway.accounts.links import connect_url
 from gateway.accounts.per_caller import PerCaller
 from gateway.accounts.personal import PersonalAccounts, key_owner
+from gateway.accounts.upkeep import FOR_GOOD, Upkeep
 from gateway.auth.bearer import Keyring
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.discovery import Protection
-from gateway.auth.outbound.token_file import TokenFile
-from gateway.auth.outbound.token_store import Tokens, Vault, binding
+from gateway.auth.outbound.token_store import Tokens, TokenStore, Vault, binding
+from gateway.config.model import Config
 from gateway.config.settings import Settings
 from gateway.protocol.call import Call
 from gateway.routing.backend import Audience, Backend
@@ -27,7 +28,10 @@ from gateway.tasks import Tasks
 log = logging.getLogger(__name__)
 
 _TOPIC = "accounts"
-_FOR_GOOD = 10 * 365 * 86400
+
+
+def _issuer_place(accounts: PersonalAccounts) -> str:
+    return f"issuer:{binding(accounts.name, accounts.server)}"
 
 
 class Directory:
@@ -40,10 +44,14 @@ class Directory:
         self._cluster = cluster
         self._vault = Vault(settings.config.state_dir, sealer, cluster)
         self._upstreams: dict[str, PersonalAccounts] = {}
-        self._sweeping = asyncio.Lock()
+        self._upkeep = Upkeep(self._vault, cluster)
+        self._owners: set[str] | None = None
+        self._secrets: object = None
+        """These two are as in the config that was last followed."""
+        self._following = asyncio.Lock()
         self._tasks = Tasks()
         cluster.serve(_TOPIC, self._heard)
-        cluster.on_recovery(self._look_again)
+        cluster.on_recovery(self._recovered)
 
     def backend(
         self, name: str, audience: Audience, upstream: Callable[[Audience, Keyring], Backend]
@@ -72,15 +80,16 @@ class Directory:
 
     async def discover(self, accounts: PersonalAccounts) -> Protection:
         """Who issues an upstream's tokens. Only the first is shown a configured client."""
-        place = f"issuer:{binding(accounts.name, accounts.server)}"
+        place = _issuer_place(accounts)
         known = await self._cluster.get(place)
         found = await accounts.requests.discover(known.decode() if known else None)
-        await self._cluster.put(place, found.issuer.issuer.encode(), _FOR_GOOD, durable=True)
+        await self._cluster.put(place, found.issuer.issuer.encode(), FOR_GOOD, durable=True)
         return found
 
     async def connect(self, accounts: PersonalAccounts, owner: str, tokens: Tokens) -> None:
         await accounts.of(owner).replace(tokens)
         await self._announce(accounts, owner)
+        await self._upkeep.index(self._vault.store(accounts.name, accounts.server, owner).name)
 
     async def disconnect(self, accounts: PersonalAccounts, owner: str) -> None:
         if removed := await accounts.of(owner).replace(None):
@@ -91,6 +100,10 @@ class Directory:
         await self._cluster.tell_others(_TOPIC, msgspec.json.encode((accounts.name, owner)))
 
     async def _heard(self, payload: bytes, emit: Emit) -> bytes:
+        """An empty payload means that any account may have changed."""
+        if not payload:
+            self._look_again()
+            return b""
         name, owner = msgspec.json.decode(payload, type=tuple[str, str])
         if accounts := self.upstreams().get(name):
             await accounts.of(owner).look()
@@ -100,36 +113,56 @@ class Directory:
         for accounts in self.upstreams().values():
             self._tasks.spawn(accounts.look_again())
 
+    def _recovered(self) -> None:
+        self._look_again()
+        self._secrets = None
+        self.follow_config()
+
     def follow_config(self) -> None:
         """Disconnect the keys that have left the config, and move the tokens to a new secret."""
         # A command, or the stdio front, does not know the keys of the gateway that serves.
         if self._pages:
-            self._tasks.spawn(self._sweep())
+            self._tasks.spawn(self._follow_config())
 
-    async def _sweep(self) -> None:
-        async with self._sweeping:
-            for accounts in list(self.upstreams().values()):
-                try:
-                    await self._sweep_one(accounts)
-                except CredentialsError as error:
-                    extra = {"upstream": accounts.name}
-                    log.warning("A removed key is still connected: %s", error, extra=extra)
-            # People who are away while the secret is rotated must not lose their connections.
-            if self._settings.config.previous_secrets:
-                for path in sorted(self._vault.state_dir.glob("tokens/*.json")):
-                    await TokenFile(path, self._vault.sealer).reseal()
-                    await asyncio.sleep(0)
+    async def _follow_config(self) -> None:
+        async with self._following:
+            config = self._settings.config
+            try:
+                await self._disconnect_removed_keys(config)
+            except CredentialsError as error:
+                log.warning("A removed key is still connected: %s", error)
+            secrets = config.secret, config.previous_secrets
+            if secrets != self._secrets:
+                self._secrets = secrets
+                await self._keep_up(reseal=bool(config.previous_secrets))
 
-    async def _sweep_one(self, accounts: PersonalAccounts) -> None:
-        config = self._settings.config
-        # Gateways with other keys may share the state folder.
-        gateway = config.listen.public_url or f"{config.listen.host}:{config.listen.port}"
-        place = f"keys:{gateway}:{binding(accounts.name, accounts.server)}"
+    async def _keep_up(self, reseal: bool) -> None:
+        if await self._upkeep.run(reseal):
+            await self._cluster.tell_others(_TOPIC, b"")
+        for accounts in list(self.upstreams().values()) if reseal else ():
+            if issuer := await self._cluster.get(place := _issuer_place(accounts)):
+                await self._cluster.put(place, issuer, FOR_GOOD, durable=True)
+
+    async def _disconnect_removed_keys(self, config: Config) -> None:
+        """The record names each key's stores, also on upstreams that have left the config."""
         owners = {key_owner(key.digest.hex()) for key in config.auth.keys.values()}
-        before = set((await self._cluster.get(place) or b"").decode().split())
-        for owner in before - owners:
-            await self.disconnect(accounts, owner)
-        await self._cluster.put(place, " ".join(owners).encode(), _FOR_GOOD, durable=True)
+        upstreams = list(self.upstreams().values())
+        # Gateways with other keys may share the state folder.
+        listen = config.listen
+        place = "keys:" + (listen.public_url or f"{listen.host}:{listen.port}")
+        record = await self._cluster.get(place) or b"{}"
+        stores = msgspec.json.decode(record, type=dict[str, set[str]])
+        # At a reload, a key that this replica never had is one that another has got first.
+        for owner in (stores.keys() if self._owners is None else self._owners) - owners:
+            for accounts in upstreams:
+                await self.disconnect(accounts, owner)
+            for name in stores.pop(owner, ()):
+                await TokenStore(name, self._vault).remove()
+        for owner in owners:
+            names = (self._vault.store(each.name, each.server, owner).name for each in upstreams)
+            stores.setdefault(owner, set()).update(names)
+        await self._cluster.put(place, msgspec.json.encode(stores), FOR_GOOD, durable=True)
+        self._owners = owners
 
     async def close(self) -> None:
         await self._tasks.close(grace=1)

@@ -10,7 +10,7 @@ from gateway.accounts.base import MOST_IN_MEMORY, Accounts
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.exchange import ExchangedCredentials
 from gateway.auth.outbound.token_requests import TokenRequests
-from gateway.auth.outbound.token_store import TokenStore, Vault
+from gateway.auth.outbound.token_store import Vault
 from gateway.config.model import Server
 from gateway.protocol.call import Call
 from gateway.state.names import digest
@@ -48,7 +48,7 @@ class ExchangedAccounts(Accounts):
 
     def for_account(self, account: str) -> ExchangedCredentials | None:
         if account and account not in self._accounts:
-            store = TokenStore(self.name, self.server, self._vault, account)
+            store = self._vault.store(self.name, self.server, account)
             self._accounts[account] = ExchangedCredentials(self.name, self._requests, store)
         return self._accounts.get(account)
 

@@ -133,7 +133,7 @@ class PersonalAccounts(Accounts):
     def of(self, owner: str) -> Account:
         account = self._accounts.get(owner)
         if account is None:
-            store = TokenStore(self.name, self.server, self._vault, owner)
+            store = self._vault.store(self.name, self.server, owner)
             changed = partial(self._tell, owner)
             account = self._accounts[owner] = Account(self.name, self.requests, store, changed)
         return account

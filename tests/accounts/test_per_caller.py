@@ -206,6 +206,13 @@ async def test_a_new_key_under_an_old_name_inherits_nothing(how, gateway, notes,
     assert await (await gateway.connect(key=ANN)).text("notes__whoami") == "ann"
 
 
+async def test_a_removed_key_loses_its_tokens_on_a_removed_upstream_too(gateway, upstream):
+    await Page(gateway, ANN).connect("ann")
+    await Page(gateway, BOB).connect("bob")
+    await gateway.apply({"docs": await upstream()}, auth={"keys": {"ann": {"key": ANN}}})
+    await until(lambda: len(stored(gateway)) == 1)
+
+
 async def test_a_persons_connection_goes_with_each_of_their_tokens(notes, serve, provider):
     auth = {"oauth": {"issuer": provider.issuer, "audiences": ["gateway"]}}
     gateway = await serve({"notes": notes.entry(oauth=PER_CALLER)}, auth=auth)

@@ -11,7 +11,7 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.credentials import REJECTIONS, Credentials
 from gateway.auth.outbound.login import login
 from gateway.auth.outbound.token_requests import TokenRequests
-from gateway.auth.outbound.token_store import Tokens, TokenStore
+from gateway.auth.outbound.token_store import Tokens
 from gateway.config.model import Server
 from gateway.telemetry.redact import MOST_EXPIRING, redact, register
 from tests.auth.provider import browse, oauth_error
@@ -33,7 +33,7 @@ async def docs(upstream, provider):
 def credentials(docs, tmp_path, endings):
     def make(oauth=None, folder=tmp_path, cluster=None, url=None, **settings):
         server = Server(url=url or docs.url, oauth=oauth or {})
-        store = TokenStore("docs", server, vault(folder, cluster, **settings))
+        store = vault(folder, cluster, **settings).store("docs", server)
         made = Credentials("docs", TokenRequests(server), store)
         endings.gateways.push_async_callback(made.close)
         return made
@@ -45,7 +45,7 @@ def credentials(docs, tmp_path, endings):
 def sign_in(docs, tmp_path):
     async def sign_in():
         server = Server(url=docs.url, oauth={})
-        tokens = await login(server, TokenStore("docs", server, vault(tmp_path)), browse)
+        tokens = await login(server, vault(tmp_path).store("docs", server), browse)
         return f"Bearer {tokens.access_token}"
 
     return sign_in
@@ -117,7 +117,7 @@ async def test_a_used_up_copy_does_not_end_the_replicas_login(
 
 async def test_a_token_in_use_stays_masked_while_others_come_and_go(sign_in, docs, tmp_path):
     await sign_in()
-    store = TokenStore("docs", Server(url=docs.url, oauth={}), vault(tmp_path))
+    store = vault(tmp_path).store("docs", Server(url=docs.url, oauth={}))
     for number in range(MOST_EXPIRING):
         tokens = await store.load()
         register([f"another-upstreams-{number}"], expiring=True)
@@ -268,13 +268,13 @@ async def test_a_file_of_the_first_release_works_and_is_sealed(tmp_path, endings
     (tmp_path / "tokens").mkdir()
     path = Path(shutil.copy(released, tmp_path / "tokens"))
     server = Server(url="https://notes.example.com/mcp", oauth={})
-    held = Credentials("notes", TokenRequests(server), TokenStore("notes", server, vault(tmp_path)))
+    held = Credentials("notes", TokenRequests(server), vault(tmp_path).store("notes", server))
     endings.gateways.push_async_callback(held.close)
     assert await held.authorization() == "Bearer example-access-token"
     assert json.loads(path.read_text())["version"] == 2
     assert "example-" not in path.read_text()
 
-    again = await TokenStore("notes", server, vault(tmp_path)).load()
+    again = await vault(tmp_path).store("notes", server).load()
     assert again == msgspec.json.decode(released.read_bytes(), type=Tokens)
     assert (again.refresh_token, again.client.secret) == (
         "example-refresh-token",

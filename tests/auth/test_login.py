@@ -11,7 +11,6 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.issuers import checked_url
 from gateway.auth.outbound.discovery import bearer_challenge
 from gateway.auth.outbound.login import login
-from gateway.auth.outbound.token_store import TokenStore
 from gateway.config.model import Server
 from tests.auth.provider import browse
 from tests.auth.replicas import vault
@@ -28,7 +27,7 @@ async def docs(upstream, provider):
 def sign_in(docs, tmp_path):
     async def sign_in(show=browse, oauth=None, **options):
         server = Server(url=docs.url, oauth=oauth or {})
-        return await login(server, TokenStore("docs", server, vault(tmp_path)), show, **options)
+        return await login(server, vault(tmp_path).store("docs", server), show, **options)
 
     return sign_in
 
@@ -212,9 +211,7 @@ async def test_an_upstream_on_http_sse_is_discovered(upstream, provider, tmp_pat
 
     old.intercept = only_get
     server = Server(url=old.url, oauth={})
-    assert (await login(server, TokenStore("old", server, vault(tmp_path)), browse)).scopes == (
-        "read",
-    )
+    assert (await login(server, vault(tmp_path).store("old", server), browse)).scopes == ("read",)
 
 
 async def test_a_silent_or_absent_server_is_named(sign_in, provider, monkeypatch):

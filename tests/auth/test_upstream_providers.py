@@ -8,7 +8,6 @@ from gateway.auth import reach
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.login import login
 from gateway.auth.outbound.token_requests import TokenRequests
-from gateway.auth.outbound.token_store import TokenStore
 from gateway.config.model import Server
 from tests.auth.provider import browse
 from tests.auth.replicas import vault
@@ -25,7 +24,7 @@ async def docs(upstream):
 def sign_in(docs, tmp_path):
     async def sign_in(url=None, **oauth):
         server = Server(url=url or docs.url, oauth=oauth)
-        return await login(server, TokenStore("docs", server, vault(tmp_path)), browse)
+        return await login(server, vault(tmp_path).store("docs", server), browse)
 
     return sign_in
 

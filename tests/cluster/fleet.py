@@ -58,9 +58,13 @@ class Fleet(contextlib.AsyncExitStack):
     async def roll(self, **settings):
         """Replaces the replicas one at a time."""
         self.settings |= settings
-        for index, port in enumerate(self.ports):
+        for index in range(len(self.ports)):
             assert await self.stop(index) == 0, self.replicas[index].log
-            self.replicas[index] = await self._launch(port)
+            await self.restart(index)
+
+    async def restart(self, index):
+        """Starts a replica that has been stopped, with the folder that it had."""
+        self.replicas[index] = await self._launch(self.ports[index])
 
     @property
     def living(self):

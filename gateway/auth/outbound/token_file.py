@@ -81,14 +81,6 @@ class TokenFile:
             raise OSError(0, str(error)) from None
         write_whole(self.path, msgspec.json.encode(_Envelope(VERSION, sealed)))
 
-    async def reseal(self) -> None:
-        """Write the file again if it is outdated, and if that can be done."""
-        with suppress(OSError, CredentialsError):
-            async with AsyncExitStack() as held:
-                await self.lock(held)
-                if (content := self.read()) and content.outdated:
-                    await asyncio.to_thread(self.write, content.data)
-
     async def lock(self, held: AsyncExitStack) -> None:
         """Wait for other processes. None shares tokens through a folder that cannot be written."""
         with suppress(OSError):

@@ -71,6 +71,17 @@ class Vault:
     sealer: Sealer
     cluster: Cluster | None = None
 
+    @property
+    def folder(self) -> Path:
+        return self.state_dir / "tokens"
+
+    def store(self, name: str, server: Server, owner: str = "") -> "TokenStore":
+        """The tokens of one upstream, or with an `owner` those of one caller there."""
+        readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-")
+        # An exchanged token can be had again at any time.
+        exchanged = server.oauth is not None and server.oauth.grant == "token_exchange"
+        return TokenStore(f"{readable}-{binding(name, server, owner)}", self, filed=not exchanged)
+
 
 def binding(name: str, server: Server, owner: str = "") -> str:
     """A digest of what tokens were issued for, so that an entry pointed elsewhere has none."""
@@ -83,17 +94,21 @@ def binding(name: str, server: Server, owner: str = "") -> str:
     return sha256(msgspec.json.encode([*parts, owner] if owner else parts)).hexdigest()[:24]
 
 
-class TokenStore:
-    """The tokens of one upstream, or with an `owner` those of one caller there."""
+async def claim(cluster: Cluster, key: str, held: AsyncExitStack) -> None:
+    """Wait until no other replica holds `key`. It does not keep this one's tasks apart."""
+    held.push_async_callback(cluster.release, key)
+    while await cluster.claim(key) != cluster.replica:
+        await asyncio.sleep(LOCK_POLL)
 
-    def __init__(self, name: str, server: Server, vault: Vault, owner: str = "") -> None:
-        digest = binding(name, server, owner)
-        readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-")
-        self.path = vault.state_dir / "tokens" / f"{readable}-{digest}.json"
-        # An exchanged token can be had again at any time.
-        exchanged = server.oauth is not None and server.oauth.grant == "token_exchange"
-        self._file = None if exchanged else TokenFile(self.path, vault.sealer)
-        self._key = f"tokens:{digest}"
+
+class TokenStore:
+    """All copies of one set of tokens. `name` is that of its file, and ends in its `binding`."""
+
+    def __init__(self, name: str, vault: Vault, *, filed: bool = True) -> None:
+        self.name = name
+        self.path = vault.folder / f"{name}.json"
+        self._file = TokenFile(self.path, vault.sealer) if filed else None
+        self._key = f"tokens:{name.rpartition('-')[2]}"
         self._cluster = vault.cluster if vault.cluster and vault.cluster.shared else None
         self._unwritten: Tokens | None = None
         self._latest: Tokens | None = None
@@ -123,6 +138,17 @@ class TokenStore:
                 async with self.locked():
                     if (latest := await self.load()) and self._file_is_behind:
                         await self._write(latest)
+
+    async def repair(self, reseal: bool) -> bool:
+        """Bring each copy up to the latest. True if the cluster's was missing or older."""
+        async with self.locked():
+            before = _decode(await self._cluster.get(self._key)) if self._cluster else None
+            latest = await self.load()
+            if latest and self._file_is_behind:
+                await self._write(latest)
+            if latest and reseal:
+                await self._share(latest)
+        return self._cluster is not None and latest != before
 
     async def save(self, tokens: Tokens, *, must_write: bool = False) -> Tokens:
         """Store newly issued tokens."""
@@ -185,21 +211,14 @@ class TokenStore:
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(_LOCK_WAIT):
-                    # A claim is the whole replica's, so it does not keep this one's tasks apart.
                     await held.enter_async_context(self._turn)
                     if self._file:
                         await self._file.lock(held)
-                    await self._claim(held)
+                    if self._cluster:
+                        await claim(self._cluster, f"renewing:{self._key}", held)
             except TimeoutError:
                 raise CredentialsError("another process is still renewing the token") from None
             yield
-
-    async def _claim(self, held: AsyncExitStack) -> None:
-        if cluster := self._cluster:
-            key = f"renewing:{self._key}"
-            held.push_async_callback(cluster.release, key)
-            while await cluster.claim(key) != cluster.replica:
-                await asyncio.sleep(LOCK_POLL)
 
     def _note(self, tokens: Tokens | None) -> None:
         # Registered at each look, or other upstreams' new tokens would push these out.

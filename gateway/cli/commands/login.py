@@ -40,7 +40,7 @@ def command(
     from gateway.accounts.personal import owner_of
     from gateway.auth.errors import CredentialsError
     from gateway.auth.outbound.login import login
-    from gateway.auth.outbound.token_store import TokenStore, Vault
+    from gateway.auth.outbound.token_store import Vault
     from gateway.state.seal import Sealer
 
     async def show(url: str) -> None:
@@ -53,7 +53,7 @@ def command(
     redact.register(loaded.secrets)
     server = _server(loaded, name)
     owner = owner_of(LOCAL) if server.connects else ""
-    store = TokenStore(name, server, Vault(loaded.state_dir, Sealer(loaded)), owner)
+    store = Vault(loaded.state_dir, Sealer(loaded)).store(name, server, owner)
     try:
         tokens = asyncio.run(login(server, store, show, port=port, new_issuer=new_issuer))
     except CredentialsError as error:

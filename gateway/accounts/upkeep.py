@@ -1,0 +1,43 @@
+"""Stored tokens that no request touches, since their owner is away."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+from gateway.auth.errors import CredentialsError
+from gateway.auth.outbound.token_store import TokenStore, Vault, claim
+from gateway.state.interface import Cluster
+
+FOR_GOOD = 10 * 365 * 86400
+_INDEX = "token stores"
+
+
+class Upkeep:
+    """Finds all stores: by their files, and by an index of those that only Redis may hold."""
+
+    def __init__(self, vault: Vault, cluster: Cluster) -> None:
+        self._vault = vault
+        self._cluster = cluster
+        self._turn = asyncio.Lock()
+
+    async def index(self, *names: str) -> set[str]:
+        """Add stores to the index, and give all that it holds."""
+        if not self._cluster.shared:
+            return set(names)
+        async with self._turn, AsyncExitStack() as held:
+            await claim(self._cluster, _INDEX, held)
+            known = {*(await self._cluster.get(_INDEX) or b"").decode().split(), *names}
+            await self._cluster.put(_INDEX, " ".join(known).encode(), FOR_GOOD)
+        return known
+
+    async def run(self, reseal: bool) -> bool:
+        """Give Redis what it lacks of this replica's files. True if it lacked any.
+
+        With `reseal`, every copy is also written again under the current secret.
+        """
+        files = {path.stem for path in self._vault.folder.glob("*.json")}
+        indexed, restored = await self.index(*files), False
+        for name in sorted(indexed if reseal else files if self._cluster.shared else ()):
+            with suppress(OSError, CredentialsError):
+                restored |= await TokenStore(name, self._vault).repair(reseal)
+            await asyncio.sleep(0)
+        return restored
