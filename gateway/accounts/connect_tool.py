@@ -7,8 +7,7 @@ from gateway.config.sections.server import CONNECT, OWN_CONNECT
 from gateway.protocol import capabilities, errors, methods, revisions, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.capabilities import Offer
-from gateway.protocol.errors import McpError
-from gateway.protocol.reasons import Reason
+from gateway.routing.backend import PLACEHOLDER
 
 TICKET = "connect"
 """Marks the retry of a call that was answered with the link."""
@@ -27,7 +26,11 @@ def tool_name(call: Call) -> str | None:
     return wire.text(call.params.get("name")) if call.method == methods.CALL else None
 
 
-def listed(upstream: str, kind: methods.Kind) -> Result:
+def _advice(link: str, upstream: str) -> str:
+    return f"{upstream} needs the user's own account. They can connect it in a browser at {link}"
+
+
+def listed(link: str, upstream: str, kind: methods.Kind) -> Result:
     tool = {
         "name": CONNECT,
         "title": f"Connect {upstream}",
@@ -37,7 +40,7 @@ def listed(upstream: str, kind: methods.Kind) -> Result:
         "annotations": {"readOnlyHint": True},
     }
     entries = _encoded({kind.key: [tool] if kind is methods.TOOLS else []})
-    return entries | {"ttlMs": 0, "cacheScope": "private"}
+    return entries | {"ttlMs": 0, "cacheScope": "private", PLACEHOLDER: _advice(link, upstream)}
 
 
 def lead_to(link: str, upstream: str, call: Call) -> Reply:
@@ -48,10 +51,10 @@ def lead_to(link: str, upstream: str, call: Call) -> Reply:
     may_ask = call.method in methods.USES and call.ticket != TICKET
     if may_ask and call.capabilities.refusal(methods.ELICIT, question) is None:
         return InputRequired({"connect": (methods.ELICIT, question)}, ticket=TICKET)
-    text = f"{upstream} needs the user's own account. They can connect it in a browser at {link}"
+    text = _advice(link, upstream)
     if call.method == methods.CALL:
         return tool_result(text, failed=tool_name(call) != CONNECT)
-    raise McpError(errors.INTERNAL_ERROR, text, source="client", reason=Reason.NO_TOKEN)
+    raise errors.needs_account(text)
 
 
 def accepted(call: Call) -> bool:

@@ -100,7 +100,7 @@ class PerCaller(AsCaller):
             what = f"has no usable token: the caller has not signed in to it; {remedy}"
             raise Fault(self.name, Cause.DENIED, what, reason=Reason.NO_TOKEN, about_caller=True)
         if kind := methods.LISTS.get(call.method):
-            return connect_tool.listed(self.name, kind)
+            return connect_tool.listed(link, self.name, kind)
         return connect_tool.lead_to(link, self.name, call)
 
     def offer(self, call: Call) -> Offer | None:

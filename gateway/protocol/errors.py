@@ -85,6 +85,10 @@ def invalid_params(message: str, reason: Reason | None = None) -> McpError:
     return McpError(INVALID_PARAMS, message, reason=reason)
 
 
+def needs_account(advice: str) -> McpError:
+    return McpError(INTERNAL_ERROR, advice, source="client", reason=Reason.NO_TOKEN)
+
+
 def method_not_found(method: str) -> McpError:
     return McpError(METHOD_NOT_FOUND, f"Method not found: {quoted(method)}")
 

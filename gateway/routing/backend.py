@@ -28,6 +28,8 @@ Fetch = Callable[[bool], asyncio.Task[T]]
 
 ANNOUNCED = "prompt-gateway/announced"
 """In a list result without hints: whether the backend would announce a change to it."""
+PLACEHOLDER = "prompt-gateway/placeholder"
+"""In a list result that only stands in for the real list: what the caller must do to get that."""
 
 
 class Incident(NamedTuple):

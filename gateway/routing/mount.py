@@ -68,6 +68,8 @@ class Mount:
 
         self.latest: dict[Kind, Listing] = {}
         """The most recent list fetched for any caller."""
+        self.placeholders: dict[Kind, Listing] = {}
+        """The most recent stand-ins for a list. While one lives, so do the merges made from it."""
         self.changes = 0
         """How many change notices have come."""
         self._reported: Incident | None = None

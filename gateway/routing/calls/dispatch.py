@@ -100,6 +100,8 @@ class Dispatcher:
         def refusal(listing: Listing | None) -> McpError | None:
             definition = listing.entries.get(own) if listing else None
             if locked and listing is not None and definition is None:
+                if listing.placeholder:
+                    return errors.needs_account(listing.placeholder)
                 return unknown(kind, name, mount.why_refused(kind, own))
             return problem(kind, definition, call)
 

@@ -17,7 +17,7 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
-from gateway.routing.backend import ANNOUNCED
+from gateway.routing.backend import ANNOUNCED, PLACEHOLDER
 from gateway.routing.mount import Mount
 from gateway.routing.naming import entries
 from gateway.routing.naming.entries import Definition
@@ -65,6 +65,8 @@ class ListReader:
         pages, cursors = _Pages(), set[object]()
         try:
             while (result := await _page(mount, kind, call)) is not None:
+                if isinstance(advice := result.get(PLACEHOLDER), str):
+                    return self._placeholder(mount, kind, result[kind.key], advice)
                 cursor = wire.value(result.get("nextCursor"))
                 # A cursor should be text, but one that is a number must not cut the list short.
                 more = type(cursor) in (str, int) and cursor not in cursors
@@ -80,6 +82,16 @@ class ListReader:
         if pages.announced and not pages.hinted:
             entry.fresh_until = clock.now() + self._settings.config.timeouts.handshake_list_reuse
         return entry
+
+    def _placeholder(self, mount: Mount, kind: Kind, array: Raw, advice: str) -> Entry:
+        """It says nothing of what the backend has, so it never becomes the mount's latest list."""
+        listing = mount.placeholders.get(kind)
+        if listing is None or listing.placeholder != advice:
+            pages = wire.encode([array])
+            listing = Listing(digest=hashlib.sha256(pages + b"!").digest(), placeholder=advice)
+            self._fill(listing, mount, kind, pages)
+            mount.placeholders[kind] = listing
+        return Entry(listing, listing.size)
 
     def _add(self, pages: _Pages, mount: Mount, kind: Kind, result: Result, more: bool) -> None:
         def too_long(limit: int, setting: str) -> Fault:

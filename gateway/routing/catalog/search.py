@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gateway.auth.inbound.rules import narrowed, rules_for
 from gateway.config.model import Search
+from gateway.config.sections.server import CONNECT
 from gateway.config.settings import Settings
 from gateway.protocol import errors, wire
 from gateway.protocol.call import Call, Endpoint, Result
@@ -89,7 +90,12 @@ class ListSearch:
     async def _short_list(self, view: View, call: Call, trail: Trail, options: Search) -> Result:
         """It waits only for the upstreams that have pinned tools."""
         config = self._settings.config
-        pinned = narrowed(call.caller, rules_for(options.pinned, (), config.separator))
+        # No search would find the way in to an upstream whose tools are not listed yet.
+        ways_in = [
+            m.names.label + config.separator + CONNECT for m in view.mounts if m.server.connects
+        ]
+        globs = *options.pinned, *ways_in
+        pinned = narrowed(call.caller, rules_for(globs, (), config.separator))
         result = await self._merger.merged(view, TOOLS, replace(call, caller=pinned), trail)
         labels = [m.names.label for m in view.visible_to(call.caller) if m.may_list(TOOLS)]
         tools = wire.items(result["tools"].raw) or []

@@ -29,6 +29,8 @@ class Listing:
     """Whether an entry passed the filters only because its skill may pass them."""
     judged: bool = False
     """Whether it has been narrowed to what one caller may use."""
+    placeholder: str = ""
+    """If it only stands in for the real list: what the caller must do to get that."""
     shortened: dict[str, str] = field(default_factory=dict)
     source: bytes = b""
     """The entries as they came, while other replicas may want them."""
