@@ -12,7 +12,10 @@ import typer
 from gateway import __version__
 from gateway.config.errors import ConfigError
 
-COMMANDS = ("demo", "serve", "stdio", "check", "list", "get", "export", "lock", "login", "key")
+COMMANDS = (
+    *("demo", "serve", "stdio", "check", "list", "get", "export", "lock", "login", "key"),
+    *("usage",),
+)
 """Each is a module of `commands` with a function `command`."""
 
 

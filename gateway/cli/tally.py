@@ -1,0 +1,96 @@
+"""Adds up audit lines: uses and failures by name, caller, application and day."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.cli.audit_files import Line
+from gateway.config.model import Config
+from gateway.protocol import methods
+from gateway.protocol.methods import Kind
+from gateway.routing.naming import names
+from gateway.routing.naming.exposure import Exposure
+
+GROUPS = ("prompts", "tools", "resources", "callers", "clients", "days")
+
+
+@dataclass(slots=True)
+class _Row:
+    uses: int = 0
+    last_used: str = ""
+    reasons: Counter[str] = field(default_factory=Counter)
+    callers: Counter[str] = field(default_factory=Counter)
+
+
+class Tally:
+    """A use is a get, call or read. With a config, each entry counts under its merged name."""
+
+    def __init__(self, config: Config | None, listed: dict[str, list[str]]) -> None:
+        self._listed = listed
+        self._only_prompts = set(listed.get("prompts", ())).difference(listed.get("tools", ()))
+        self._names = {n: Exposure(config, n, None) for n in config.servers} if config else {}
+        self._separator = config.separator if config else ""
+        self._rows = {group: defaultdict[str, _Row](_Row) for group in GROUPS}
+        self._reached: set[tuple[str, str]] = set()
+        """The group and name of each entry that some request got through to."""
+        self.reasons = Counter[str]()
+        """Of all failed requests, so of lists and refused credentials too."""
+
+    def add(self, line: Line) -> None:
+        # An older line has no reason, so its code must do.
+        reason = line.failed and (line.reason or line.outcome)
+        if reason:
+            self.reasons[reason] += 1
+        if not line.is_use:
+            return
+        kind = methods.USES[line.method]
+        if not line.request_id and kind is methods.TOOLS and line.name in self._only_prompts:
+            # In older lines, `get_prompt` stands as a call of a tool with the prompt's name.
+            kind = methods.PROMPTS
+        name = self._merged_name(kind, line)
+        if line.names_an_entry:
+            self._reached.add((kind.key, name))
+        keys = {kind.key: name, "callers": line.caller, "clients": line.client}
+        for group, key in (*keys.items(), ("days", line.time[:10])):
+            row = self._rows[group][key]
+            row.uses += 1
+            row.callers[line.caller] += 1
+            row.last_used = max(row.last_used, line.time)
+            if reason:
+                row.reasons[reason] += 1
+
+    def _merged_name(self, kind: Kind, line: Line) -> str:
+        """At an upstream's own endpoint, a name has no prefix."""
+        exposure = self._names.get(line.upstream)
+        if exposure is None or not exposure.prefix:
+            return line.name
+        if kind.by_uri:
+            prefix = (names.unqualify(line.name) or ("",))[0]
+            has_it = prefix.lower() == exposure.prefix.lower()
+        else:
+            head = exposure.prefix + self._separator
+            has_it = line.name.startswith(head) or exposure.may_have_shortened(line.name)
+        return line.name if has_it else exposure.expose(kind, line.name)
+
+    def unused(self) -> dict[str, list[str]]:
+        return {
+            group: [name for name in listed if (group, name) not in self._reached]
+            for group, listed in self._listed.items()
+        }
+
+    def rows(self, group: str) -> list[dict[str, Any]]:
+        """The latest day first, and in any other group the most used."""
+        rows = sorted(self._rows[group].items(), reverse=group == "days")
+        if group != "days":
+            rows.sort(key=lambda each: -each[1].uses)
+        return [
+            {
+                "name": name,
+                "uses": row.uses,
+                "failures": row.reasons.total(),
+                "reasons": dict(row.reasons.most_common()),
+                "callers": dict(row.callers.most_common()),
+                "last_used": row.last_used,
+            }
+            for name, row in rows
+        ]
