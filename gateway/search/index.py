@@ -10,6 +10,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,15 @@ _PREFIX_WEIGHT = 0.4
 _SHORTEST_PREFIX = 3
 _MOST_TERMS = 200
 """Of a query. Each costs a pass over the list, during which nothing else runs."""
+
+
+class Matches(NamedTuple):
+    """How the entries of a list match a query's words, by position."""
+
+    scores: Scores
+    """0 for an entry that has none of the words."""
+    complete: NDArray[np.bool_]
+    """Whether an entry has all of them, the common ones apart."""
 
 
 class Selection:
@@ -100,11 +110,11 @@ class WordIndex:
     def select(self, slots: Sequence[int]) -> Selection:
         return Selection(slots, self._lengths)
 
-    def scores(self, selection: Selection, query: str) -> Scores:
-        """By position in the list, and 0 for an entry that has none of the query's words."""
+    def match(self, selection: Selection, query: str) -> Matches:
         asked = list(dict.fromkeys(words.terms(query)))[:_MOST_TERMS]
         telling = [term for term in asked if term not in words.COMMON] or asked
         scores = np.zeros(len(selection.slots))
+        complete = np.full(len(scores), bool(telling))
         for term in telling:
             whole = self._bm25(selection, [term])
             longer = self._longer(term, alone=len(asked) == 1)
@@ -114,12 +124,13 @@ class WordIndex:
                 stems = [term[:-cut] for cut in range(1, 5) if len(term) - cut > _SHORTEST_PREFIX]
                 begun = self._bm25(selection, stems)
             scores += np.maximum(whole, _PREFIX_WEIGHT * begun)
+            complete &= begun > 0
         # Common words find nothing beside others, but they tell `turn_on` from `turn_off`.
         found = _COMMON_WEIGHT * (scores > 0)
         for term in asked:
             if term not in telling:
                 scores += found * self._bm25(selection, [term])
-        return scores
+        return Matches(scores, complete)
 
     def _longer(self, term: str, alone: bool) -> list[str]:
         """The terms that start with this one, as "repository" does with "repo"."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from gateway.search import words
 from gateway.search.entries import IndexedList
-from gateway.search.index import Scores
+from gateway.search.index import Matches, Scores
 
 _MEANING_SHARE = 0.7
 """Of a combined score. The rest is the words'."""
@@ -12,10 +12,13 @@ _NEAREST = 10
 """Every entry is somewhat near in meaning, so only this many are found without a shared word."""
 
 
-def combined(by_words: Scores, by_meaning: Scores, limit: int | None) -> Scores:
+def combined(matches: Matches, by_meaning: Scores, limit: int | None) -> Scores:
     """Each is scaled to end at 1, so that the mix does not depend on the model's range."""
+    by_words, complete = matches
     meaning = (by_meaning - by_meaning.min()) / (np.ptp(by_meaning) or 1)
     scores = (1 - _MEANING_SHARE) * by_words / (by_words.max() or 1) + _MEANING_SHARE * meaning
+    # To a model, a rare word such as a product's name is noise. The few entries that have it win.
+    scores += complete / (np.count_nonzero(complete) or 1)
     far = len(meaning) - min(len(meaning), limit or _NEAREST)
     found = (by_words > 0) | (meaning >= np.partition(meaning, far)[far])
     return np.where(found, scores, 0)

@@ -76,11 +76,12 @@ class Searcher:
         from gateway.search import ranking
 
         assert self._entries is not None
-        scores = self._entries.words.scores(indexed.selection, query)
+        matches = self._entries.words.match(indexed.selection, query)
+        scores = matches.scores
         loader = self._loader(model)
         vectors = await loader.vectors() if loader else None
         if vectors and (near := await vectors.similarities(indexed, query)) is not None:
-            scores = ranking.combined(scores, near, limit)
+            scores = ranking.combined(matches, near, limit)
         return [indexed.definitions[at] for at in ranking.best(indexed, scores, query, limit)]
 
     async def _indexed(self, listed: Encoded) -> "IndexedList":

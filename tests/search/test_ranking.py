@@ -139,6 +139,12 @@ async def test_other_lists_never_change_an_order(searcher, monkeypatch):
     assert len(searcher._entries) < 100
 
 
+async def test_a_rare_word_is_found_whatever_the_model_makes_of_it(searcher, model_folder):
+    listed = listing({**{f"t{n}": "automobile" for n in range(9)}, "hire": "Hertz car, weather"})
+    model = str(model_folder)
+    assert await found(searcher, listed, "hertz car", limit=2, model=model) == ["hire", "t0"]
+
+
 async def test_a_change_redoes_only_what_changed(searcher, model_folder, monkeypatch):
     model = str(model_folder)
     searcher.configure("__", [model])
