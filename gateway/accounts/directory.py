@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from itertools import product
 
 import msgspec
 
@@ -16,7 +17,7 @@ from gateway.accounts.upkeep import FOR_GOOD, Upkeep
 from gateway.auth.bearer import Keyring
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.discovery import Protection
-from gateway.auth.outbound.token_store import Tokens, TokenStore, Vault, binding
+from gateway.auth.outbound.token_store import Tokens, Vault, binding
 from gateway.config.model import Config
 from gateway.config.settings import Settings
 from gateway.protocol.call import Call
@@ -144,24 +145,18 @@ class Directory:
                 await self._cluster.put(place, issuer, FOR_GOOD, durable=True)
 
     async def _disconnect_removed_keys(self, config: Config) -> None:
-        """The record names each key's stores, also on upstreams that have left the config."""
         owners = {key_owner(key.digest.hex()) for key in config.auth.keys.values()}
-        upstreams = list(self.upstreams().values())
         # Gateways with other keys may share the state folder.
         listen = config.listen
         place = "keys:" + (listen.public_url or f"{listen.host}:{listen.port}")
-        record = await self._cluster.get(place) or b"{}"
-        stores = msgspec.json.decode(record, type=dict[str, set[str]])
+        recorded = set((await self._cluster.get(place) or b"").decode().split())
         # At a reload, a key that this replica never had is one that another has got first.
-        for owner in (stores.keys() if self._owners is None else self._owners) - owners:
-            for accounts in upstreams:
+        if removed := (recorded if self._owners is None else self._owners) - owners:
+            for accounts, owner in product(self.upstreams().values(), removed):
                 await self.disconnect(accounts, owner)
-            for name in stores.pop(owner, ()):
-                await TokenStore(name, self._vault).remove()
-        for owner in owners:
-            names = (self._vault.store(each.name, each.server, owner).name for each in upstreams)
-            stores.setdefault(owner, set()).update(names)
-        await self._cluster.put(place, msgspec.json.encode(stores), FOR_GOOD, durable=True)
+            await self._upkeep.remove(removed)
+        record = " ".join(recorded - removed | owners).encode()
+        await self._cluster.put(place, record, FOR_GOOD, durable=True)
         self._owners = owners
 
     async def close(self) -> None:

@@ -29,12 +29,21 @@ class Upkeep:
             await self._cluster.put(_INDEX, " ".join(known).encode(), FOR_GOOD)
         return known
 
+    def _files(self) -> set[str]:
+        return {path.stem for path in self._vault.folder.glob("*.json")}
+
+    async def remove(self, owners: set[str]) -> None:
+        """Delete these owners' tokens, also for upstreams that have left the config."""
+        for name in await self.index(*self._files()):
+            if owners.intersection(name.split("-")):
+                await TokenStore(name, self._vault).remove()
+
     async def run(self, reseal: bool) -> bool:
         """Give Redis what it lacks of this replica's files. True if it lacked any.
 
         With `reseal`, every copy is also written again under the current secret.
         """
-        files = {path.stem for path in self._vault.folder.glob("*.json")}
+        files = self._files()
         indexed, restored = await self.index(*files), False
         for name in sorted(indexed if reseal else files if self._cluster.shared else ()):
             with suppress(OSError, CredentialsError):

@@ -5,11 +5,13 @@ import random
 
 import pytest
 
+from gateway.routing.naming import names
 from tests.accounts.people import PER_CALLER, Page, person_of
 from tests.support import ERAS, HANDSHAKE, RpcError
 
 KEYS = {f"caller{n}": {"key": f"key-of-caller-{n:020}", "admin": n == 0} for n in range(50)}
 STEPS = 12
+URI = names.qualify_resource("notes", "memo://whoami")
 
 
 async def live(name, seed, gateways, provider, seen):
@@ -36,13 +38,15 @@ async def live(name, seed, gateways, provider, seen):
             sure = sure and event == "expire" and seen.count(("expire", name)) < 2
             seen.append((event, name))
 
-        uses = client.tool_text("notes__whoami"), client.text("notes__whoami"), client.names()
-        called, got, listed = await asyncio.gather(*uses, return_exceptions=True)
-        names = [] if isinstance(listed, RpcError) else listed
-        own = [each.removeprefix("notes__of-") for each in names if "__of-" in each]
-        answers = [each for each in (called, got, *own) if not refusal(each)]
+        uses = client.tool_text("notes__whoami"), client.text("notes__whoami")
+        *results, listed = await asyncio.gather(
+            *uses, client.resource_text(URI), client.names(), return_exceptions=True
+        )
+        prompts = [] if isinstance(listed, RpcError) else listed
+        own = [each.removeprefix("notes__of-") for each in prompts if "__of-" in each]
+        answers = [each for each in (*results, *own) if not refusal(each)]
         assert set(answers) <= {person}
-        assert len(answers) == 3 or not (person and sure), (called, got, listed)
+        assert len(answers) == 4 or not (person and sure), (results, listed)
         seen.extend(answers)
 
 

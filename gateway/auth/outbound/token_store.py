@@ -80,7 +80,8 @@ class Vault:
         readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-")
         # An exchanged token can be had again at any time.
         exchanged = server.oauth is not None and server.oauth.grant == "token_exchange"
-        return TokenStore(f"{readable}-{binding(name, server, owner)}", self, filed=not exchanged)
+        parts = readable, *filter(None, [owner]), binding(name, server, owner)
+        return TokenStore("-".join(parts), self, filed=not exchanged)
 
 
 def binding(name: str, server: Server, owner: str = "") -> str:
