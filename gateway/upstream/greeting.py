@@ -21,6 +21,12 @@ class Greeting(NamedTuple):
 
     revision: str
     capabilities: Capabilities
+    wanted: Capabilities | None = None
+    """The capabilities of the first greeting, once this one has fewer."""
+
+    def under(self, revision: str) -> "Greeting":
+        """The revision may have been all that was wrong, so every capability is offered again."""
+        return Greeting(revision, self.wanted or self.capabilities)
 
 
 def plainer(refused: Greeting, error: McpError, keep_revision: bool) -> Greeting | None:
@@ -34,13 +40,13 @@ def plainer(refused: Greeting, error: McpError, keep_revision: bool) -> Greeting
     words = f"{said.message} {wire.encode(said.data).decode()}" if said else ""
     named = _DATE.findall(words)
     if listed := [revision for revision in earlier if revision in named]:
-        return refused._replace(revision=listed[0])
+        return refused.under(listed[0])
     if said and said.code in errors.STATELESS_CODES:
         return None
     if fewer := _fewer(refused.capabilities):
-        return refused._replace(capabilities=fewer)
+        return Greeting(refused.revision, fewer, refused.wanted or refused.capabilities)
     if said and earlier and (said.code == errors.INVALID_PARAMS or "version" in words.lower()):
-        return refused._replace(revision=earlier[0])
+        return refused.under(earlier[0])
     return None
 
 

@@ -4,7 +4,7 @@
 clients use each directly, and compares. To add one, write a function in a module here.
 """
 
-from tests.bends import entries, messages, sessions  # noqa: F401
+from tests.bends import entries, framing, messages, sessions  # noqa: F401
 from tests.bends.bend import BENDS
 
 __all__ = ["BENDS"]

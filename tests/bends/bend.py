@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tests.support import HANDSHAKE, FakeUpstream, RpcError
 from tests.support.dispatch import Dispatcher
+from tests.support.upstream_http import Stream
 
 BENDS = {}
 OWN_ERROR = -31000
@@ -74,3 +75,18 @@ def rewrite_replies(fake, rewrite):
             return rewrite(await super()._reply(call), call)
 
     fake.dispatcher = Rewriting(fake)
+
+
+def answer_lists(fake, respond):
+    """`respond` makes the HTTP response to each list request from its reply."""
+
+    async def intercept(request, message):
+        id = request.headers.get("Mcp-Session-Id")
+        if not (id and message.get("method", "").endswith("/list")):
+            return None
+        (session,) = (each for each in fake.sessions if each.id == id)
+        stream = Stream()
+        fake.dispatcher.take(session, message, stream, request.headers, b"")
+        return respond(await stream.item(0))
+
+    fake.intercept = intercept

@@ -1,7 +1,9 @@
 """Servers whose lists hold what some client refuses, or what a prefix could break."""
 
-from tests.bends.bend import bend
-from tests.support import text
+from pydantic import AnyUrl
+
+from tests.bends.bend import bend, rewrite_replies
+from tests.support import messages, text
 
 
 def schema(**fields):
@@ -11,6 +13,30 @@ def schema(**fields):
 @bend()
 def pages(fake):
     fake.page_size = 1
+
+
+def end_lists_with(fake, cursor):
+    def rewrite(reply, call):
+        if call.method.endswith("/list"):
+            reply["result"]["nextCursor"] = cursor
+        return reply
+
+    rewrite_replies(fake, rewrite)
+
+
+@bend()
+def empty_cursor(fake):
+    end_lists_with(fake, "")
+
+
+@bend()
+def nulls(fake):
+    """Serializers in Go, Java and C# write every field."""
+    end_lists_with(fake, None)
+    block = {**text("null"), "annotations": None, "_meta": None}
+    result = {"content": [block], "isError": None, "structuredContent": None, "_meta": None}
+    fake.tool("null", result, description=None, outputSchema=None, annotations=None)
+    fake.prompt("null", {**messages(block), "description": None}, arguments=None, title=None)
 
 
 @bend(repaired=["inputSchema"])
@@ -125,6 +151,32 @@ def uris(fake):
         *("urn:isbn:0451450523", "note:/single", "note://a__b/c", "https://example.com/a"),
         "data:text/plain,hello",
     )
+
+
+@bend()
+def uris_not_in_normal_form(fake):
+    """The Python 1.x client asks for each in its normal form, which this server knows too."""
+    listed = ("https://Example.com", "file:///a b.txt", "file:///é.txt", "note://a/b/../c")
+    offer_uris(fake, *listed)
+    for uri in listed:
+        fake.replies["resources", str(AnyUrl(uri))] = "found"
+
+
+@bend()
+def templates(fake):
+    def page(call):
+        return {"contents": [{"uri": call.params["uri"], "text": "found"}]}
+
+    for template in ("db://{host}/rows", "file:///{path}", "https://{org}.example.com/a", "a:{b}"):
+        fake.template(template, page)
+
+
+@bend()
+def uris_in_results(fake):
+    part = {"uri": "note://board/part", "text": "Part"}
+    fake.resource("note://board", {"contents": [{"uri": "note://board", "text": "All"}, part]})
+    fake.template("note://board/{part}", {"contents": [part]})
+    fake.prompt("embeds", messages(text("embeds"), {"type": "resource", "resource": part}))
 
 
 @bend()

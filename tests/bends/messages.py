@@ -1,12 +1,9 @@
 """Servers whose messages have an unusual form, or arrive in an unusual place."""
 
-import json
-
 from aiohttp import web
 
 from tests.bends.bend import bend, rewrite_replies, steps
 from tests.support import STATELESS, RpcError, text
-from tests.support.upstream_http import Stream
 from tests.support.waiting import until
 
 
@@ -55,40 +52,6 @@ def answers_on_get(fake):
         return web.Response(status=202)
 
     fake.intercept = accept
-
-
-def answer_lists(fake, respond):
-    """`respond` makes the HTTP response to each list request from its reply."""
-
-    async def intercept(request, message):
-        id = request.headers.get("Mcp-Session-Id")
-        if not (id and message.get("method", "").endswith("/list")):
-            return None
-        (session,) = (each for each in fake.sessions if each.id == id)
-        stream = Stream()
-        fake.dispatcher.take(session, message, stream, request.headers, b"")
-        return respond(await stream.item(0))
-
-    fake.intercept = intercept
-
-
-@bend()
-def status_201(fake):
-    answer_lists(fake, lambda reply: web.json_response(reply, status=201))
-
-
-@bend()
-def stream_with_status_201(fake):
-    def respond(reply):
-        event = f"data: {json.dumps(reply)}\n\n"
-        return web.Response(status=201, text=event, content_type="text/event-stream")
-
-    answer_lists(fake, respond)
-
-
-@bend()
-def answer_in_an_array(fake):
-    answer_lists(fake, lambda reply: web.json_response([reply]))
 
 
 @bend("stdio")

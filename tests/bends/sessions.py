@@ -1,13 +1,11 @@
 """Servers that open, keep or describe a session in an unusual way."""
 
 import asyncio
-import uuid
 
 from aiohttp import web
 
 from tests.bends.bend import bend, rewrite_replies
 from tests.support import RpcError
-from tests.support.upstream_http import Stream
 
 DISCOVER = "server/discover"
 
@@ -88,8 +86,20 @@ def revision_of_october_2024(fake):
     change_greeting(fake, protocolVersion="2024-10-07")
 
 
+@bend(tolerated=False)
+def bare_greeting(fake):
+    change_greeting(fake, serverInfo={"name": "bare"}, instructions=None)
+
+
 @bend()
+def declares_too_much(fake):
+    for method in ("logging/setLevel", "resources/templates/list"):
+        fake.on(method, RpcError(-32601, "Method not found"))
+
+
+@bend(repaired=["tools"])
 def declares_nothing(fake):
+    """The TypeScript 2 client then takes it to have no tools. The others ask."""
     change_greeting(fake, capabilities={})
     fake.capabilities = {"tools": {}}
     fake.entries |= {"prompts": [], "resources": [], "resourceTemplates": []}
@@ -164,17 +174,20 @@ def pinned_by_cookie(fake):
 
 @bend()
 def session_id_changes(fake):
-    """It issues a new id with its first prompt, and then knows only that one."""
-    changed = set()
+    """It issues a new id with a prompt, and runs tools only under that one."""
 
     async def intercept(request, message):
-        id = request.headers.get("Mcp-Session-Id")
-        if not id or id in changed or message.get("method") != "prompts/get":
+        id, method = request.headers.get("Mcp-Session-Id"), message.get("method")
+        if not id:
             return None
-        (session,) = (each for each in fake.sessions if each.id == id)
-        stream, session.id = Stream(), uuid.uuid4().hex
-        changed.add(session.id)
-        fake.dispatcher.take(session, message, stream, request.headers, b"")
-        return web.json_response(await stream.item(0), headers={"Mcp-Session-Id": session.id})
+        first = id.removesuffix("-new")
+        if id == first and method == "tools/call":
+            return web.Response(status=404)
+        headers = request.headers.copy()
+        headers["Mcp-Session-Id"] = first
+        response = await fake._front._handshake(request.clone(headers=headers), message, b"")
+        if method == "prompts/get":
+            response.headers["Mcp-Session-Id"] = f"{first}-new"
+        return response
 
     fake.intercept = intercept

@@ -206,3 +206,15 @@ async def test_the_tool_for_prompts_says_that_a_prompt_is_empty(upstream, serve)
 
     assert result["isError"] is True
     assert "has no messages" in result["content"][0]["text"]
+
+
+async def test_a_web_uri_is_read_in_its_normal_form_by_those_who_may_use_it(upstream, serve):
+    docs = await upstream()
+    docs.resource("https://Example.com")
+    docs.on("resources/read", "The front page")
+    keys = {"ann": {"key": ANN}, "bob": {"key": BOB, "deny": ["*Example.com"]}}
+    gateway = await serve({"other": await upstream(), "docs": docs}, auth={"keys": keys})
+    ann, bob = await gateway.connect(key=ANN), await gateway.connect(key=BOB)
+
+    assert await ann.resource_text("https://example.com/") == "The front page"
+    assert "not found" in (await failure(bob.read("https://example.com/"))).message

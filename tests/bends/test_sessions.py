@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.bends import BENDS
-from tests.bends.sessions import DISCOVER, refuses_newer_capabilities
+from tests.bends.sessions import DISCOVER, refuses_newer_capabilities, refuses_newer_revisions
 from tests.support import (
     ANN,
     BOB,
@@ -50,6 +50,15 @@ async def test_a_shared_session_declares_what_the_server_accepts(upstream, serve
     assert await client.tool_text("docs__ask") == "Ada"
     declared = docs.calls("tools/call")[0].capabilities
     assert (declared["elicitation"], declared["sampling"]) == ({}, {})
+
+
+async def test_a_server_that_refuses_only_the_revision_can_still_ask(upstream, serve):
+    docs = await upstream("2025-06-18")
+    refuses_newer_revisions(docs)
+    docs.asks_once()
+    client = await (await serve({"docs": docs})).connect(answers={"ticket": "7"})
+
+    assert await client.tool_text("docs__triage") == "Triage 7"
 
 
 async def test_a_refused_greeting_is_reported_in_the_servers_first_words(upstream, serve):

@@ -388,6 +388,8 @@ def test_a_clients_oauth_section(server):
     oauth = server(url=URL, oauth={"clientId": "me", "callbackPort": 1, "scopes": "a b"}).oauth
     assert (oauth.grant, oauth.client_id, oauth.scopes) == ("login", "me", ("a", "b"))
     assert server(url=URL, oauth={"enabled": False, "clientId": "me"}).oauth is None
+    gemini = {"enabled": True, "issuer": URL, "authorizationUrl": f"{URL}/authorize"}
+    assert server(httpUrl=URL, oauth=gemini).oauth.issuer == URL
     assert server(url=URL, oauth=True).oauth.grant == "login"
     assert server(url=URL, auth={"CLIENT_ID": "me"}).oauth.client_id == "me"
 

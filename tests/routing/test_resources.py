@@ -85,9 +85,10 @@ async def test_links_and_embedded_resources_can_be_read_back(docs, serve, era):
     assert await client.resource_text(called["content"][0]["uri"]) == "From docs"
 
 
-async def test_a_web_link_that_only_a_result_named_can_be_read_back(docs, upstream, serve):
-    page = "https://example.com/report"
-    docs.tool("t", {"content": [{"type": "resource_link", "uri": page, "name": "report"}]})
+@pytest.mark.parametrize("link", ["https://example.com/", "https://Example.com"])
+async def test_a_web_link_that_only_a_result_named_can_be_read_back(docs, upstream, serve, link):
+    page = "https://example.com/"
+    docs.tool("t", {"content": [{"type": "resource_link", "uri": link, "name": "report"}]})
     docs.on("resources/read", "The report")
     other = await upstream()
     client = await (await serve({"other": other, "docs": docs})).connect()

@@ -22,6 +22,7 @@ from gateway.routing.mount import Mount
 from gateway.routing.naming import entries
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import UNDECLARED, Listing
+from gateway.routing.naming.names import as_url
 from gateway.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -187,6 +188,8 @@ def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Def
     listing.add(name, definition)
     if kind is methods.TOOLS and names.may_have_shortened(short := names.expose(kind, name)):
         listing.shortened.setdefault(short, name)
+    elif kind is methods.RESOURCES and (url := as_url(name)) and url != name:
+        listing.respelled.setdefault(url, name)
 
 
 def _withhold(listing: Listing, mount: Mount, kind: Kind, name: str, diff: str) -> None:

@@ -35,8 +35,8 @@ def unknown(kind: Kind, name: str, reason: Reason = Reason.UNKNOWN_NAME) -> McpE
 
 
 def _link_key(call: Call, uri: str) -> tuple[str, bytes]:
-    """A signed URL, or a `data:` URI, may be of any length."""
-    return call.caller.name, hashlib.sha256(uri.encode()).digest()
+    """A signed URL, or a `data:` URI, may be of any length. Some clients normalize either."""
+    return call.caller.name, hashlib.sha256((names.as_url(uri) or uri).encode()).digest()
 
 
 class View:
@@ -157,6 +157,13 @@ class View:
         self, mounts: list[Mount], kind: Kind, name: str, call: Call, anew: bool
     ) -> Mount | None:
         owners = await self._listers(mounts, kind, name, call, anew)
+        if not owners and kind is methods.RESOURCES:
+            owners = [
+                mount
+                for mount, listing in await self._listings(mounts, kind, call, anew=False)
+                if (own := listing.respelled.get(name))
+                and mount.names.permits(call.caller, kind, own)
+            ]
         if not owners and kind is methods.RESOURCES:
             owners = await self._with_skill_around(mounts, name, call, anew)
         if not owners and kind is methods.RESOURCES:

@@ -32,6 +32,8 @@ class Listing:
     placeholder: str = ""
     """If it only stands in for the real list: what the caller must do to get that."""
     shortened: dict[str, str] = field(default_factory=dict)
+    respelled: dict[str, str] = field(default_factory=dict)
+    """The own URIs that URL parsers change, by the form in which a client then sends them."""
     source: bytes = b""
     """The entries as they came, while other replicas may want them."""
 
