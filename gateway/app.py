@@ -152,10 +152,10 @@ class Core:
             (metrics.withheld, lambda mount: sum(len(x.withheld) for x in mount.latest.values())),
         ):
             gauge.read = partial(_for_each_upstream, router, read)
-        metrics.latency.read = lambda: {
+        metrics.upstream_latency.read = lambda: {
             (name, percentile): seconds
             for name, mount in router.mounts.items()
-            for percentile, seconds in (mount.traffic.recent.percentiles(60) or {}).items()
+            for percentile, seconds in mount.traffic.recent.last_minute()
         }
         metrics.missing_servers.read = lambda: {(): len(self._missing_servers())}
         metrics.restart_needed.read = lambda: {(): bool(self._waiting_for_restart)}

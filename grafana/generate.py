@@ -11,6 +11,7 @@ SOURCE = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
 SERVED = "mcp_server_operation_duration_seconds"
 FETCHED = "mcp_client_operation_duration_seconds"
 OVERHEAD = "mcp_gateway_overhead_seconds"
+REQUESTS = "mcp_gateway_requests_total"
 ERRORS = "mcp_gateway_errors_total"
 CACHE = "mcp_gateway_cache_requests_total"
 METHOD = "mcp_method_name"
@@ -34,6 +35,12 @@ def rate(metric, *matchers, by=""):
 def quantile(share, metric, *matchers, by=""):
     buckets = rate(f"{metric}_bucket", *matchers, by=f"le, {by}" if by else "le")
     return f"histogram_quantile({share}, {buckets})"
+
+
+def exact(percent, metric, *matchers, by=""):
+    """Percentiles cannot be added up, so this is that of the slowest instance."""
+    chosen = select(f"mcp_gateway_{metric}", f'percentile="p{percent}"', *matchers)
+    return f"max by ({by}) ({chosen})"
 
 
 def hit_ratio(by=""):
@@ -75,29 +82,31 @@ def graph(title, description, unit, queries, *, span=8, stacked=False):
     return panel(builder, title, description, unit, queries)
 
 
-def percentiles(subject, description, metric, label, *matchers):
-    for percent in (50, 95, 99):
-        expression = quantile(percent / 100, metric, *matchers, by=label)
-        yield graph(f"p{percent} by {subject}", description, "s", {"{{" + label + "}}": expression})
+def condition():
+    """For each upstream: 0 while it is down, 0.5 while it is failing, or else 1."""
+    up, failing = (select(f"mcp_gateway_upstream_{state}", UPSTREAM) for state in ("up", "failing"))
+    return f"min by (upstream) ({up} * (1 - {failing} / 2))"
 
 
 def health():
     states = {
         "0": model.ValueMappingResult("down", "red"),
+        "0.5": model.ValueMappingResult("failing", "orange"),
         "1": model.ValueMappingResult("up", "green"),
     }
     builder = statetimeline.Panel().span(16).height(8).mappings([model.ValueMap(states)])
     builder.merge_values(True).legend(common.VizLegendOptions().show_legend(False))
-    up = f"min by (upstream) ({select('mcp_gateway_upstream_up', UPSTREAM)})"
-    description = "Down if any chosen instance cannot reach it. The console says why."
-    return panel(builder, "Health", description, "none", {"{{upstream}}": up})
+    description = "The worst that any chosen instance sees. The console says why."
+    return panel(builder, "Health", description, "none", {"{{upstream}}": condition()})
 
 
 def overview():
-    requests = rate(f"{SERVED}_count")
+    requests = rate(REQUESTS)
     failed = rate(ERRORS, 'source!="client"')
-    down = f"sum(1 - min by (upstream) ({select('mcp_gateway_upstream_up', UPSTREAM)}))"
-    yield figure("Requests", "Requests from clients.", "reqps", requests)
+    troubled = f"sum({condition()} < bool 1)"
+    yield figure(
+        "Requests", "Requests from clients, those over a limit included.", "reqps", requests
+    )
     yield figure(
         "Error ratio",
         "Requests that the gateway or an upstream failed, tool errors included.",
@@ -105,12 +114,14 @@ def overview():
         f"{failed} / {requests}",
         *((0.01, "orange"), (0.05, "red")),
     )
-    yield figure("p95 latency", "As clients see it.", "s", quantile(0.95, SERVED))
+    yield figure("p95 latency", "As clients see it.", "s", exact(95, "latency_seconds"))
     yield figure(
         "p99 overhead", "The gateway's own share.", "s", quantile(0.99, OVERHEAD), (0.05, "red")
     )
     yield figure("Cache hits", "Look-ups answered from the cache.", "percentunit", hit_ratio())
-    yield figure("Upstreams down", "On any chosen instance.", "none", down, (1, "red"))
+    yield figure(
+        "Down or failing", "Upstreams, on any chosen instance.", "none", troubled, (1, "red")
+    )
 
 
 def clients():
@@ -118,7 +129,7 @@ def clients():
         "Requests by method",
         "Methods that the protocol does not have count under one name.",
         "reqps",
-        {"{{mcp_method_name}}": rate(f"{SERVED}_count", by=METHOD)},
+        {"{{mcp_method_name}}": rate(REQUESTS, by=METHOD)},
         stacked=True,
     )
     yield graph(
@@ -138,22 +149,29 @@ def clients():
         },
         stacked=True,
     )
-    yield from percentiles("method", "From a client's request to its answer.", SERVED, METHOD)
+    for percent in (50, 95, 99):
+        lines = {"{{mcp_method_name}}": quantile(percent / 100, SERVED, by=METHOD)}
+        description = "From a client's request to its answer. An estimate from wide buckets."
+        yield graph(f"p{percent} by method", description, "s", lines)
 
 
 def upstreams():
     def each(metric):
         return total(select(f"mcp_gateway_{metric}", UPSTREAM), "upstream")
 
+    failed = rate("mcp_gateway_upstream_errors_total", UPSTREAM, by="upstream, reason, code")
     yield health()
     yield graph(
         "Errors by upstream",
-        "Errors that clients got for requests routed to an upstream.",
+        "Requests to an upstream that failed, lists included and clients' mistakes aside.",
         "reqps",
-        {"{{upstream}}: {{code}}": rate(ERRORS, UPSTREAM, 'upstream!=""', by="upstream, code")},
+        {"{{upstream}}: {{reason}} ({{code}})": failed},
         stacked=True,
     )
-    yield from percentiles("upstream", "What the upstream took.", FETCHED, "upstream", UPSTREAM)
+    for percent in (50, 95, 99):
+        took = exact(percent, "upstream_latency_seconds", UPSTREAM, by="upstream")
+        description = "What the upstream took, on the instance where it was slowest."
+        yield graph(f"p{percent} by upstream", description, "s", {"{{upstream}}": took})
     yield graph(
         "Requests by upstream",
         "Requests that the gateway sent, its own listing included.",

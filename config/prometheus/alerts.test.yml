@@ -34,17 +34,31 @@ tests:
               runbook: docs/runbook.md#gatewayupstreamdown
       - {alertname: GatewayUpstreamDown, eval_time: 10m, exp_alerts: []}
 
+  - name: an upstream that keeps failing, not one that had a burst
+    interval: 1m
+    input_series:
+      - {series: 'mcp_gateway_upstream_failing{upstream="docs"}', values: 0 1x10}
+      - {series: 'mcp_gateway_upstream_failing{upstream="burst"}', values: 0 0 0 1x5 0x3}
+    alert_rule_test:
+      - alertname: GatewayUpstreamFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, upstream: docs}
+            exp_annotations:
+              summary: Upstream docs fails its lists or most of its calls.
+              runbook: docs/runbook.md#gatewayupstreamfailing
+
   - name: failures, but not mistakes, tool errors or a quiet gateway's
     interval: 1m
     input_series:
-      - {series: 'mcp_server_operation_duration_seconds_count{job="failing"}', values: 0+100x20}
+      - {series: 'mcp_gateway_requests_total{job="failing"}', values: 0+100x20}
       - {series: 'mcp_gateway_errors_total{job="failing", source="upstream", code="-32603"}', values: 0+10x20}
-      - {series: 'mcp_server_operation_duration_seconds_count{job="fine"}', values: 0+100x20}
+      - {series: 'mcp_gateway_requests_total{job="fine"}', values: 0+100x20}
       - {series: 'mcp_gateway_errors_total{job="fine", source="gateway", code="-32603"}', values: 0+4x20}
       - {series: 'mcp_gateway_errors_total{job="fine", source="client", code="-32601"}', values: 0+20x20}
       - {series: 'mcp_gateway_errors_total{job="fine", source="upstream", code="-32602"}', values: 0+20x20}
       - {series: 'mcp_gateway_errors_total{job="fine", source="upstream", code="tool_error"}', values: 0+20x20}
-      - {series: 'mcp_server_operation_duration_seconds_count{job="quiet"}', values: 0+1x20}
+      - {series: 'mcp_gateway_requests_total{job="quiet"}', values: 0+1x20}
       - {series: 'mcp_gateway_errors_total{job="quiet", source="upstream", code="-32603"}', values: 0+1x20}
     alert_rule_test:
       - alertname: GatewayErrorRatioHigh
@@ -123,6 +137,20 @@ tests:
             exp_annotations:
               summary: a rejected its changed config and runs on the old one.
               runbook: docs/runbook.md#gatewayreloadfailed
+
+  - name: a replica that lacks a server
+    interval: 1m
+    input_series:
+      - {series: 'mcp_gateway_config_missing_servers{instance="a"}', values: 1x10}
+      - {series: 'mcp_gateway_config_missing_servers{instance="b"}', values: 0x10}
+    alert_rule_test:
+      - alertname: GatewayServersMissing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a has left out 1 of its servers.
+              runbook: docs/runbook.md#gatewayserversmissing
 
   - name: withheld definitions, counted once for all replicas
     interval: 1m

@@ -18,13 +18,22 @@ groups:
           summary: "Upstream {{ $labels.upstream }} is down."
           runbook: docs/runbook.md#gatewayupstreamdown
 
+      # One burst of failures counts for five minutes, so this waits longer.
+      - alert: GatewayUpstreamFailing
+        expr: max by (job, upstream) (mcp_gateway_upstream_failing) == 1
+        for: 6m
+        labels: {severity: warning}
+        annotations:
+          summary: "Upstream {{ $labels.upstream }} fails its lists or most of its calls."
+          runbook: docs/runbook.md#gatewayupstreamfailing
+
       # Wrong names and arguments and failed tools are normal traffic, whoever reports them.
       # The second condition keeps one error on a quiet gateway from paging.
       - alert: GatewayErrorRatioHigh
         expr: |
           sum by (job) (rate(mcp_gateway_errors_total{source!="client", code!~"tool_error|-32602|-32002"}[5m]))
-            / sum by (job) (rate(mcp_server_operation_duration_seconds_count[5m])) > 0.05
-          and sum by (job) (increase(mcp_server_operation_duration_seconds_count[5m])) >= 20
+            / sum by (job) (rate(mcp_gateway_requests_total[5m])) > 0.05
+          and sum by (job) (increase(mcp_gateway_requests_total[5m])) >= 20
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -69,6 +78,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} rejected its changed config and runs on the old one."
           runbook: docs/runbook.md#gatewayreloadfailed
+
+      - alert: GatewayServersMissing
+        expr: mcp_gateway_config_missing_servers > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has left out {{ $value }} of its servers."
+          runbook: docs/runbook.md#gatewayserversmissing
 
       - alert: GatewayDefinitionsWithheld
         expr: max by (job, upstream) (mcp_gateway_withheld_definitions) > 0

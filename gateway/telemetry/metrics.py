@@ -141,6 +141,11 @@ class Metrics:
             own + "upstream_failing", "1 while an upstream fails its lists or calls.", "upstream"
         )
         self.latency = Gauge(
+            own + "latency_seconds",
+            "Exact percentiles of what clients' requests took in the last minute.",
+            "percentile",
+        )
+        self.upstream_latency = Gauge(
             own + "upstream_latency_seconds",
             "Exact percentiles of what an upstream took in the last minute.",
             *("upstream", "percentile"),

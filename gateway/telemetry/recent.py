@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from itertools import takewhile
 
 from gateway import clock
@@ -15,6 +16,9 @@ class RecentDurations(deque[tuple[float, float]]):
 
     def __init__(self) -> None:
         super().__init__(maxlen=KEPT)
+
+    def last_minute(self) -> Iterable[tuple[str, float]]:
+        return (self.percentiles(60) or {}).items()
 
     def percentiles(self, within: float = math.inf) -> dict[str, float] | None:
         """Of those that ended at most `within` seconds ago. None if there are none."""

@@ -31,7 +31,8 @@ class Recorder:
         self.audit = audit
         self.tracer = tracer_from_environment()
         self.activity = Activity()
-        self.overhead = RecentDurations()
+        self.overhead, self._served = RecentDurations(), RecentDurations()
+        metrics.latency.read = lambda: {(name,): took for name, took in self._served.last_minute()}
         self._failures = FailureLog() if logs_failures else None
 
     def use(self, audit: Audit) -> None:
@@ -55,6 +56,7 @@ class Recorder:
             self.metrics.served[method, revision].observe(seconds)
             self.metrics.overhead[method,].observe(own)
             self.overhead.append((now, own))
+            self._served.append((now, seconds))
         ended = self._record(call.caller.name, method, trail, trail.failure or outcome, seconds)
         if trail.span is not None:
             trail.span.identify(id, trail.request_id)

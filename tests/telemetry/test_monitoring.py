@@ -59,8 +59,9 @@ async def busy(upstream, serve):
     new.ttl_ms, new.scope = 200, "public"
     for each in (new, old, gone):
         each.everywhere("review", "Review")
-        each.prompt("breaks", RpcError(-32603, "no"))
+        each.prompt("breaks", RpcError(-32603 if each is old else -32602, "no"))
         each.tool("fails", {"content": [text("no")], "isError": True})
+    old.on("prompts/list", RpcError(-32603, "no"))
     gateway = await serve(
         {"new": new, "old": old, "gone": gone}, auth={"keys": KEYS}, log={"audit": False}
     )
@@ -180,8 +181,9 @@ async def test_every_panel_has_data_and_alerts_see_the_trouble(prometheus):
             if "{{upstream}}" in target["legendFormat"]:
                 assert {line[:4] for line in await plotted(target, upstream="gone")} <= {"gone"}
             shown.setdefault(panel["title"], {}).update(lines)
-    assert shown["Health"] == {"gone": 0, "new": 1, "old": 1}
-    assert shown["Upstreams down"] == {"Upstreams down": 1}
+    assert shown["Health"] == {"gone": 0, "new": 1, "old": 0.5}
+    assert shown["Down or failing"] == {"Down or failing": 2}
+    assert "gone: unreachable (-32603)" in shown["Errors by upstream"]
     assert set(REVISIONS) <= shown["Requests by revision"].keys()
     kinds = {"-32602 from client", "-32603 from upstream", "tool_error from upstream", "HTTP 401"}
     assert kinds <= shown["Errors by code and source"].keys()
