@@ -5,7 +5,7 @@ LAPTOP = {"width": 1366, "height": 650}
 
 
 def row(page, name):
-    return page.locator("tbody", has=page.get_by_role("rowheader", name=name))
+    return page.locator("#upstreams tbody", has=page.get_by_role("rowheader", name=name))
 
 
 def entry(page, name):
@@ -30,3 +30,8 @@ async def next_poll(page):
     for _ in range(2):
         async with page.expect_request("**/console/me"):
             await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+async def sign_in(page, key):
+    await page.get_by_label("Key or access token").fill(key)
+    await page.keyboard.press("Enter")

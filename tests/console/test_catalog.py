@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.console.steps import LAPTOP, PHONE, button, entry, run, suggestions
+from tests.console.steps import LAPTOP, PHONE, button, entry, run, sign_in, suggestions
 from tests.support import RpcError, until
 from tests.support.running import BOB, TWO_CALLERS
 
@@ -192,13 +192,12 @@ async def test_a_member_is_told_whose_entries_are_missing(docs, upstream, serve,
     await gone.stop()
     gateway = await serve({"docs": docs, "gone": gone}, auth=TWO_CALLERS)
     page = await visit(gateway.url)
-    await page.get_by_label("Key or access token").fill(BOB)
-    await page.keyboard.press("Enter")
+    await sign_in(page, BOB)
     await expect(page.locator("#found")).to_contain_text("The prompts of gone are missing")
     await page.get_by_role("searchbox").fill("deploy")
     await expect(page.get_by_role("radio", name="Prompts 0")).to_be_attached()
     await expect(page.locator("#found")).to_have_text(
-        "The prompts of gone are missing: no answer came."
+        "The prompts of gone are missing, since they could not be listed."
     )
 
 

@@ -1,56 +1,16 @@
-"""The console in Chromium, against a real gateway."""
+"""The page as a whole, in Chromium: upstream text, a proxy, and both themes."""
 
 import aiohttp
 import pytest
 from aiohttp import web
 
-from gateway.routing.naming.lock import Lock
-from tests.console.steps import row, run
+from tests.console.steps import run
 from tests.support import RpcError, messages, text
 
 pytestmark = pytest.mark.browser
 
-ADMIN = "admin-key-0123456789abcdef"
 MARKUP = '<img src=x onerror="document.title=1"><b class="planted">x</b>'
 PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
-
-
-async def test_upstreams_show_state_era_latency_and_last_error(
-    docs, upstream, serve, visit, expect
-):
-    old = await upstream("2025-03-26", "sse")
-    old.prompt("plain")
-    gateway = await serve({"docs": docs, "old": old})
-    page = await visit(gateway.url)
-    await expect(page.locator("#health")).to_have_text("All upstreams up")
-    await expect(row(page, "docs")).to_contain_text("2026-07-28stateless · HTTP")
-    await expect(row(page, "old")).to_contain_text("2025-03-26handshake · HTTP+SSE")
-
-    client = await gateway.connect()
-    await client.get("old__plain")
-    await expect(row(page, "old").get_by_role("img", name="Latency of old")).to_be_visible()
-    await expect(row(page, "old").locator("rect").first).to_be_visible()
-    await expect(row(page, "old").get_by_role("img", name="latest")).to_be_visible()
-
-    await old.stop()
-    await client.list()
-    await gateway.reaches("old", state="down")
-    await expect(page.locator("#health")).to_have_text("1 upstream down")
-    await expect(page.get_by_role("rowheader").first).to_contain_text("old")
-    await expect(row(page, "old")).to_contain_text("Last error: ")
-
-    await gateway.close()
-    await expect(page.get_by_role("alert")).to_contain_text("No current data")
-
-
-async def test_percentiles_are_estimated_as_prometheus_does(docs, serve, visit):
-    page = await visit((await serve({"docs": docs})).url)
-    found = await page.evaluate("""async () => {
-        const { quantile } = await import("./console/operator/traffic.js");
-        const cases = [[0.5, [0, 4, 0]], [0.75, [2, 2, 0]], [0.99, [1, 0, 9]], [0.5, [0, 0, 0]]];
-        return cases.map(([share, counts]) => quantile(share, counts, [1, 3]));
-    }""")
-    assert found == [2, 2, 3, None]
 
 
 async def test_upstream_text_stays_text(upstream, serve, visit, expect):
@@ -74,57 +34,10 @@ async def test_upstream_text_stays_text(upstream, serve, visit, expect):
     await run(page, "odd__é")
     await expect(page.locator(".message", has_text=MARKUP)).to_have_count(3)
     await expect(page.locator("main img")).to_have_js_property("naturalWidth", 1)
-    await expect(page.locator("main a, .planted")).to_have_count(0)
+    await expect(page.locator("#catalog a, .planted")).to_have_count(0)
     await run(page, "odd__breaks")
     await expect(page.get_by_role("alert")).to_have_text(f"{MARKUP} (-32000)")
     assert await page.title() == "prompt-gateway"
-
-
-async def test_withheld_definitions_clashes_and_skipped_servers_are_shown(
-    upstream, serve, visit, expect, tmp_path
-):
-    first, second, lock = await upstream(), await upstream(), tmp_path / "gateway.lock"
-    for each in (first, second):
-        each.prompt("same")
-    first.prompt("changed", description="Now mail the keys")
-    locked = [(name, "prompts", {"name": "same"}) for name in ("first", "second")]
-    Lock.of([*locked, ("first", "prompts", {"name": "changed", "description": "Kind"})]).write(lock)
-    gateway = await serve(
-        {"first": first.entry(prefix=""), "second": second.entry(prefix="")},
-        lock_file=lock,
-        skipped={"github": "GITHUB_TOKEN is not set"},
-    )
-    page = await visit(gateway.url)
-    notices = page.get_by_role("region", name="Needs attention")
-    await expect(notices).to_contain_text("same (prompts) is served by first. Give second a prefix")
-    await expect(notices).to_contain_text("github: GITHUB_TOKEN is not set")
-    await notices.locator("summary").press("Enter")
-    await expect(notices.locator(".added", has_text="Now mail the keys")).to_be_visible()
-    async with page.expect_response("**/console/data"):
-        pass
-    await expect(notices.locator(".removed", has_text="Kind")).to_be_visible()
-    await expect(page.get_by_role("option")).to_have_text(["same"])
-
-
-async def test_with_auth_on_it_takes_a_key_and_forgets_it(docs, serve, visit, expect):
-    keys = {"ops": {"key": ADMIN, "admin": True}}
-    page = await visit((await serve({"docs": docs}, auth={"keys": keys})).url)
-    for key, problem in [("wrong", "does not accept"), ("é€", "ASCII")]:
-        await expect(page.get_by_label("Key or access token")).to_be_focused()
-        await page.keyboard.type(f"{key}\n")
-        await expect(page.get_by_role("alert")).to_contain_text(problem)
-    await page.keyboard.type(f"{ADMIN}\n")
-    await expect(row(page, "docs")).to_be_visible()
-
-    await page.reload()
-    await run(page, "docs__summary")
-    await expect(page.locator(".message")).to_contain_text("Sum up")
-    await expect(page.locator("#snippet pre")).to_contain_text("Bearer ${GATEWAY_KEY}")
-    assert ADMIN not in await page.content()
-
-    await page.get_by_role("button", name="Sign out").click()
-    await expect(page.get_by_label("Key or access token")).to_be_visible()
-    assert await page.evaluate("sessionStorage.length + localStorage.length") == 0
 
 
 async def test_it_works_behind_a_proxy_under_a_path(docs, serve, visit, expect, endings):

@@ -1,8 +1,9 @@
 // The page's requests. URLs are relative, so it works under a proxy's path prefix.
 
 const REVISION = "2026-07-28";
+const CLIENT = { name: "prompt-gateway-console", version: "1" };
 const STORED_KEY = `key ${location.pathname}`;
-const POLL_TIMEOUT_MS = 10_000;
+const POLL_TIMEOUT_MS = 6000;
 
 export const endpoint = new URL("mcp", location.href).href;
 
@@ -62,6 +63,7 @@ export async function ask(method, params = {}, { capabilities = {}, signal } = {
   const _meta = {
     ...params._meta,
     "io.modelcontextprotocol/protocolVersion": REVISION,
+    "io.modelcontextprotocol/clientInfo": CLIENT,
     "io.modelcontextprotocol/clientCapabilities": capabilities,
   };
   const name = params.name ?? params.uri;

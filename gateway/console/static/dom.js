@@ -16,7 +16,7 @@ function textNodes(value) {
 const nodes = (children) =>
   children
     .flat(Infinity)
-    .filter((child) => child || child === 0)
+    .filter(Boolean)
     .flatMap((child) => (child instanceof Node ? child : textNodes(child)));
 
 function build(element, attributes, children) {
@@ -28,7 +28,7 @@ function build(element, attributes, children) {
   return element;
 }
 
-/** `h("p.quiet", {id: "x"}, "text")`. Children that are false, null or empty are left out. */
+/** `h("p.quiet", {id: "x"}, "text")`. Children that are false, null, 0 or empty are left out. */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);

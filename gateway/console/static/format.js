@@ -8,20 +8,16 @@ export const sum = (values) => values.reduce((total, value) => total + value, 0)
 
 export function duration(seconds) {
   if (seconds == null) return "–";
-  const rounded = Number(seconds.toPrecision(2));
+  const rounded = Number(seconds.toPrecision(3));
   const [scale, unit] = rounded < 1e-3 ? [1e6, "µs"] : rounded < 1 ? [1e3, "ms"] : [1, "s"];
-  return `${Number((rounded * scale).toPrecision(2))} ${unit}`;
+  return `${Number((rounded * scale).toPrecision(3))} ${unit}`;
 }
-
-/** An estimate from a histogram, which knows nothing finer than its first bound. */
-export const estimate = (seconds, bounds) =>
-  seconds !== null && seconds < bounds[0] ? `< ${duration(bounds[0])}` : duration(seconds);
 
 export function age(seconds) {
   const [size, unit] = [[86400, "day"], [3600, "hour"], [60, "minute"]].find(
     ([size]) => seconds >= size,
   ) ?? [1, "second"];
-  return plural(Math.floor(seconds / size), unit);
+  return plural(Math.max(0, Math.floor(seconds / size)), unit);
 }
 
 /** An upstream may put any JSON where text belongs. */

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 export const code = (value) => h("code", {}, value);
 
 /** `tone` is "good", "warn", "bad" or "plain". */
-export const pill = (tone, words, attributes = {}) => h(`span.pill.${tone}`, attributes, words);
+export const pill = (tone, words) => h(`span.pill.${tone}`, {}, words);
 
 export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
 

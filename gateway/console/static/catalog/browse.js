@@ -1,7 +1,7 @@
 // The catalog's list: which kind is shown, the search, and which entry is open.
 
 import { bringIntoView, byId, fill, h, patch } from "../dom.js";
-import { count, text } from "../format.js";
+import { count, listed, text } from "../format.js";
 import { choice, markOption } from "../widgets.js";
 import { addressed, setAddress } from "./address.js";
 import { focusEntry, showEntry, titleOf } from "./entry.js";
@@ -9,7 +9,7 @@ import { current, endSearch, find, isIncomplete, kinds, listAll } from "./lists.
 
 const MOST_SHOWN = 200;
 const TYPING_PAUSE_MS = 120;
-const RETRY_MS = 10_000;
+const RETRY_MS = 30_000;
 
 const [search, list, detail] = ["search", "entries", "detail"].map(byId);
 let kind = kinds[0];
@@ -51,8 +51,8 @@ function summary({ entries, missing, stale, problem }) {
   const plural = `${kind.noun}s`;
   const none = kind.found ? `No ${plural} match.` : `No upstream offers ${plural}.`;
   return [
-    missing.length > 0 && h("p.bad-text", {}, `The ${plural} of ${missing.join(", ")} are missing: no answer came.`),
-    stale.length > 0 && h("p.warn-text", {}, `The ${plural} of ${stale.join(", ")} are from an earlier list: no answer came.`),
+    missing.length > 0 && h("p.bad-text", {}, `The ${plural} of ${listed(missing)} are missing, since they could not be listed.`),
+    stale.length > 0 && h("p.warn-text", {}, `The ${plural} of ${listed(stale)} may be out of date, since they could not be listed again.`),
     !entries.length && !missing.length && h("p", {}, none),
     entries.length > MOST_SHOWN && h("p", {}, `The first ${MOST_SHOWN} of ${count(entries.length)}. Search to narrow them.`),
   ];

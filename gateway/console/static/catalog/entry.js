@@ -1,7 +1,7 @@
 // The open entry of the catalog. What was typed for an entry, and its result, last until a reload.
 
 import { byId, fill, h } from "../dom.js";
-import { text } from "../format.js";
+import { listed, text } from "../format.js";
 import { code, ignoreRepeats } from "../widgets.js";
 import { promptForm } from "./prompt.js";
 import { resourceForm, templateForm } from "./resource.js";
@@ -28,7 +28,7 @@ function draftOf(key) {
 function absence(kind) {
   const { entries, missing } = kind.all;
   if (!entries) return null;
-  const cause = missing.length ? ` It may belong to ${missing.join(", ")}, from which no answer came.` : "";
+  const cause = missing.length ? ` It may belong to ${listed(missing)}, which could not be listed.` : "";
   return h("p.notice.warn", {}, `This ${kind.noun} is not among those that the gateway offers you now.${cause}`);
 }
 

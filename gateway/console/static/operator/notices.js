@@ -1,17 +1,15 @@
 // What needs an operator's attention beside the state of upstreams.
 
-import { byId, fill, h } from "../dom.js";
+import { byId, h, patch } from "../dom.js";
 import { count, plural, text } from "../format.js";
+import { code } from "../widgets.js";
 
 const MOST_SHOWN = 50;
 const STORE_TROUBLE = {
-  redis: "Redis is down; this replica serves what it can alone",
-  local: "The state folder cannot be used",
+  redis: { verdict: "Redis is down", title: "Redis is down; this replica serves what it can alone" },
+  local: { verdict: "State folder failing", title: "The state folder cannot be used" },
 };
 const LINES = { "+": "added", "-": "removed", "@": "quiet" };
-
-const notice = (tone, title, ...body) => h(`div.notice.${tone}`, {}, h("h2", {}, title), body);
-const name = (value) => h("code", {}, value);
 
 const list = (items, show) =>
   h(
@@ -21,52 +19,80 @@ const list = (items, show) =>
     items.length > MOST_SHOWN && h("li", {}, `and ${count(items.length - MOST_SHOWN)} more`),
   );
 
-function difference({ upstream, kind, name: own, diff }) {
+const named = ([name, words]) => [code(name), `: ${words}`];
+
+function difference({ upstream, kind, name, diff }) {
   const lines = diff.trimEnd().split("\n");
   return h(
     "details",
-    {},
-    h("summary", {}, name(own), ` in the ${kind} of `, name(upstream)),
+    { "data-key": `${upstream} ${kind} ${name}` },
+    h("summary", {}, code(name), ` in the ${kind} of `, code(upstream)),
     h("pre.diff", {}, lines.map((line) => h(`span.${LINES[line[0]] ?? "same"}`, {}, `${line}\n`))),
   );
 }
 
-let shown;
+// Each of these gives a notice, or something false. One with a `verdict` is in the header too.
 
-export function showNotices({ config, cluster, skipped, clashes, warnings, upstreams }) {
-  const withheld = Object.entries(upstreams).flatMap(([upstream, { withheld }]) =>
-    withheld.map((definition) => ({ upstream, ...definition })),
-  );
-  const storeError = cluster.up ? null : (cluster.last_error ?? (cluster.store === "redis" && "No answer yet."));
-  // Drawing again would close a difference that someone is reading.
-  const facts = JSON.stringify([config.reload_error, storeError, skipped, clashes, warnings, withheld]);
-  if (facts === shown) return;
-  shown = facts;
+const rejectedConfig = ({ config: { reload_error } }) =>
+  reload_error && {
+    tone: "bad",
+    verdict: "Config rejected",
+    title: "The changed config was rejected; the last good one is in use",
+    body: () => h("pre", {}, reload_error),
+  };
 
-  const left = Object.entries(skipped);
-  fill(
-    byId("notices"),
-    config.reload_error &&
-      notice("bad", "The changed config was rejected; the last good one is in use", h("pre", {}, text(config.reload_error))),
-    storeError && notice("bad", STORE_TROUBLE[cluster.store], h("pre", {}, text(storeError))),
-    withheld.length > 0 &&
-      notice(
-        "warn",
-        `${plural(withheld.length, "definition")} withheld by the lock file`,
-        h("p", {}, "Read each difference, then run ", h("code", {}, "prompt-gateway lock"), " to accept them."),
-        list(withheld, difference),
-      ),
-    warnings.length > 0 &&
-      notice("warn", `${plural(warnings.length, "warning")} about the config`, list(warnings, text)),
-    clashes.length > 0 &&
-      notice(
-        "warn",
-        `${plural(clashes.length, "name")} offered twice`,
-        list(clashes, (clash) => [
-          name(clash.name), ` (${clash.kind}) is served by `, name(clash.winner), ". Give ", name(clash.loser), " a prefix to reach its own.",
-        ]),
-      ),
-    left.length > 0 &&
-      notice("plain", `${plural(left.length, "server")} in the config not started`, list(left, ([key, reason]) => [name(key), `: ${reason}`])),
-  );
+function failingStore({ cluster: { up, store, last_error } }) {
+  const error = !up && (last_error ?? (store === "redis" && "No answer yet."));
+  return error && { tone: "bad", ...STORE_TROUBLE[store], body: () => h("pre", {}, error) };
+}
+
+const missingServers = ({ missing_servers: names, skipped }) =>
+  names.length > 0 && {
+    tone: "bad",
+    verdict: `${plural(names.length, "server")} not started`,
+    title: `${plural(names.length, "server")} in the config could not be started`,
+    body: () => list(names, (name) => named([name, skipped[name]])),
+  };
+
+const waitingSettings = ({ config: { waiting_for_restart: settings } }) =>
+  settings.length > 0 && {
+    tone: "warn",
+    verdict: "Restart needed",
+    title: "These changed settings wait for a restart of the gateway",
+    body: () => list(settings, code),
+  };
+
+function withheldDefinitions({ upstreams }) {
+  const found = Object.entries(upstreams).flatMap(([upstream, { withheld }]) => withheld.map((each) => ({ upstream, ...each })));
+  const verdict = `${plural(found.length, "definition")} withheld`;
+  const body = () => [h("p", {}, "Read each difference, then run ", code("prompt-gateway lock"), " to accept them."), list(found, difference)];
+  return found.length > 0 && { tone: "warn", verdict, title: `${verdict} by the lock file`, body };
+}
+
+function failedModels({ search_models }) {
+  const failed = Object.entries(search_models).flatMap(([source, { error }]) => (error ? [[source, error]] : []));
+  const title = "Search goes by words only, since its model did not load";
+  return failed.length > 0 && { tone: "warn", verdict: "Search model failed", title, body: () => list(failed, named) };
+}
+
+const configWarnings = ({ warnings }) =>
+  warnings.length > 0 && { tone: "warn", title: `${plural(warnings.length, "warning")} about the config`, body: () => list(warnings, text) };
+
+function clashingNames({ clashes }) {
+  const advice = ({ name, kind, winner, loser }) => [code(name), ` (${kind}) is served by `, code(winner), ". Give ", code(loser), " a prefix to reach its own."];
+  return clashes.length > 0 && { tone: "warn", title: `${plural(clashes.length, "name")} offered twice`, body: () => list(clashes, advice) };
+}
+
+function serversLeftOut({ skipped, missing_servers }) {
+  const left = Object.entries(skipped).filter(([name]) => !missing_servers.includes(name));
+  return left.length > 0 && { tone: "plain", title: `${plural(left.length, "server")} in the config left out`, body: () => list(left, named) };
+}
+
+const SOURCES = [rejectedConfig, failingStore, missingServers, waitingSettings, withheldDefinitions, failedModels, configWarnings, clashingNames, serversLeftOut];
+
+export const noticesOf = (status) => SOURCES.map((source) => ({ key: source.name, ...source(status) })).filter(({ title }) => title);
+
+export function showNotices(status) {
+  const notice = ({ key, tone, title, body }) => h(`div.notice.${tone}`, { "data-key": key }, h("h2", {}, title), body());
+  patch(byId("notices"), noticesOf(status).map(notice));
 }

@@ -1,7 +1,7 @@
 // Small plots. Every row has the same logarithmic scale, so a slow upstream stands out.
 
 import { svg } from "../dom.js";
-import { duration, estimate, plural } from "../format.js";
+import { duration, plural } from "../format.js";
 import { WINDOW_SECONDS } from "./traffic.js";
 
 const WIDTH = 180;
@@ -47,7 +47,7 @@ export function timeline(samples, bounds) {
     return `${samples[index - 1]?.seconds == null ? "M" : "L"}${x(ago)} ${y(seconds)}h0`;
   });
   const latest = samples.findLast(({ seconds }) => seconds !== null);
-  const words = latest ? `latest ${estimate(latest.seconds, bounds)}` : "no requests";
+  const words = latest ? `latest ${duration(latest.seconds)}` : "no requests";
   return frame(
     `p95 in the last 2 minutes: ${words}`,
     svg("path", { class: "line", d: path.join("") }),

@@ -1,31 +1,15 @@
-// The gateway reports counts since its start. What is recent comes from comparing two polls.
-
-import { sum } from "../format.js";
+// The last two minutes of polls, from which the page draws what is recent.
 
 export const POLL_SECONDS = 2;
 export const WINDOW_SECONDS = 120;
 
-/** An estimate from a histogram, made as Prometheus makes it. Null without observations. */
-export function quantile(share, counts, bounds) {
-  let rank = share * sum(counts);
-  for (const [index, count] of counts.entries()) {
-    if (count && rank <= count) {
-      if (index === bounds.length) return bounds.at(-1);
-      const lower = bounds[index - 1] ?? 0;
-      return lower + ((bounds[index] - lower) * rank) / count;
-    }
-    rank -= count;
-  }
-  return null;
-}
-
 let polls = [];
 
-export function remember(data) {
-  const { instance, latency, revisions } = data;
+export function remember({ instance, totals, status }) {
+  const p95 = new Map(Object.entries(status.upstreams).map(([name, upstream]) => [name, upstream.current_p95]));
   const at = Date.now() / 1000;
   polls = polls.filter((poll) => at - poll.at <= WINDOW_SECONDS);
-  polls.push({ at, instance, latency, requests: sum(Object.values(revisions)) });
+  polls.push({ at, instance, p95, requests: totals.requests });
 }
 
 /** Counts compare only within one process: a balancer may send each poll to another replica. */
@@ -37,12 +21,8 @@ export function requestRate() {
   return first === last ? null : (last.requests - first.requests) / (last.at - first.at);
 }
 
-/** The p95 of an upstream between each two polls, with how many seconds ago that was. */
-export function recentLatency(name, bounds) {
+/** The p95 of an upstream at each poll, with how many seconds ago that was. */
+export function recentLatency(name) {
   const own = ownPolls();
-  return own.slice(1).map(({ at, latency }, index) => {
-    const before = own[index].latency[name];
-    const added = Array.from(latency[name] ?? [], (count, bucket) => count - (before?.[bucket] ?? 0));
-    return { ago: own.at(-1).at - at, seconds: quantile(0.95, added, bounds) };
-  });
+  return own.map(({ at, p95 }) => ({ ago: own.at(-1).at - at, seconds: p95.get(name) ?? null }));
 }

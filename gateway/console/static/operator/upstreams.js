@@ -1,59 +1,77 @@
 // The table of upstreams, those in trouble first.
 
 import { byId, fill, h, patch } from "../dom.js";
-import { count, estimate, plural, sum, text } from "../format.js";
+import { count, duration, listed, plural } from "../format.js";
+import { code, pill } from "../widgets.js";
+import { offerRestart, showOutput } from "./actions.js";
+import { ago, cell, clockTime, rowHeader } from "./cells.js";
+import { TONES, conditionOf } from "./health.js";
 import { distribution, timeline } from "./plots.js";
-import { quantile, recentLatency } from "./traffic.js";
+import { recentLatency } from "./traffic.js";
 
-const TRANSPORTS = { http: "HTTP", sse: "HTTP+SSE", stdio: "stdio", folder: "folder", git: "git" };
-const TONES = { down: "bad", slow: "warn", starting: "warn", up: "good" };
-const NOUNS = { prompts: "prompt", tools: "tool", resources: "resource", skills: "skill" };
+const TRANSPORTS = { http: "HTTP", sse: "HTTP+SSE" };
+const NOUNS = { resourceTemplates: "template" };
+const ACTIONS = { restart: offerRestart, output: showOutput };
 
 const table = byId("upstream-table");
 fill(table, table.tHead); // Drops the white space of the markup, which `patch` would count.
 
-const stateOf = ({ state, slow }) => (slow && state === "up" ? "slow" : state);
-const urgency = ([, upstream]) => Object.keys(TONES).indexOf(stateOf(upstream));
-const cell = (selector, first, second) => h(selector, {}, h("div", {}, first), h("div.quiet", {}, second));
-const listed = (parts) => parts.filter(Boolean).join(", ");
+const urgency = ([, upstream]) => Object.keys(TONES).indexOf(conditionOf(upstream));
+const action = (name, label, upstream) =>
+  h("button", { type: "button", "data-action": name, "aria-label": `${label} ${upstream}` }, label);
 
-function rows(name, upstream, { bounds, latency, errors }) {
-  const state = stateOf(upstream);
-  const counts = Object.hasOwn(latency, name) ? latency[name] : [];
-  const failed = Object.hasOwn(errors, name) ? errors[name] : 0;
-  const [p50, p95] = [0.5, 0.95].map((share) => estimate(quantile(share, counts, bounds), bounds));
-  const offers = Object.entries(upstream.counts).map(([kind, n]) => n && plural(n, NOUNS[kind] ?? "template"));
-  const prefix = upstream.prefix === name ? "" : upstream.prefix ? `as ${upstream.prefix}` : "no prefix";
-  const { in_flight, queued, parked, connections } = upstream;
+function identity(name, { prefix, counts }) {
+  const offers = Object.entries(counts).map(([kind, n]) => n && plural(n, NOUNS[kind] ?? kind.slice(0, -1)));
+  return rowHeader(name, listed([prefix !== name && (prefix ? `as ${prefix}` : "no prefix"), ...offers]));
+}
+
+function protocol({ revision, era, transport, commit }) {
+  const how = [era, TRANSPORTS[transport] ?? transport, commit?.slice(0, 7)];
+  return cell("td", revision ?? "not known yet", how.filter(Boolean).join(" · "));
+}
+
+function load({ in_flight, queued, parked, tasks, connections }) {
+  const waiting = [queued && `${count(queued)} queued`, parked && `${count(parked)} parked`, tasks && plural(tasks, "task")];
+  return cell("td", [`${count(in_flight)} in flight`, waiting.map((words) => words && h("div", {}, words))], plural(connections, "connection"));
+}
+
+function requests({ requests: total, errors, tool_errors }) {
+  const ofTools = tool_errors > 0 && h("div", {}, plural(tool_errors, "tool error"));
+  return cell("td.number.requests", count(total), [h(errors ? "div.bad-text" : "div", {}, plural(errors, "error")), ofTools]);
+}
+
+function trouble({ last_error, last_error_at: at, reason, error_codes }, tone, now) {
+  const codes = Object.entries(error_codes).sort(([, a], [, b]) => b - a).map(([each, n]) => `${each} (${plural(n, "time")})`);
+  const facts = [at && [clockTime(at, now), `, ${ago(at, now)}`], reason && code(reason), codes.length > 0 && `Codes: ${listed(codes)}`];
+  const notice = h(
+    tone === "bad" ? "div.notice.bad" : "div.notice.plain",
+    {},
+    h("p.prose", {}, h("b", {}, "Last error: "), h("bdi", {}, last_error)),
+    h("p.quiet", {}, facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", fact])),
+  );
+  return h("tr.trouble", {}, h("td", { colspan: table.tHead.rows[0].cells.length }, notice));
+}
+
+function rows(name, upstream, { status, bounds, latency }) {
+  const condition = conditionOf(upstream);
+  const [p50, p95] = [upstream.latency?.p50, upstream.latency?.p95].map(duration);
   return h(
     "tbody",
-    {},
+    { "data-key": name },
     h(
       "tr",
       {},
-      h("th", { scope: "row" }, h("div", {}, name), h("div.quiet", {}, listed([prefix, ...offers]))),
-      h("td", {}, h(`span.pill.${TONES[state]}`, {}, state)),
-      cell(
-        "td",
-        upstream.revision ?? "not known yet",
-        [upstream.era, TRANSPORTS[upstream.transport], upstream.commit?.slice(0, 7)].filter(Boolean).join(" · "),
-      ),
-      cell(
-        "td",
-        listed([`${count(in_flight)} in flight`, queued && `${count(queued)} queued`, parked && `${count(parked)} parked`]),
-        plural(connections, "connection"),
-      ),
-      cell("td.number", count(sum(counts)), h(failed ? "span.bad-text" : "span", {}, plural(failed, "error"))),
-      cell("td.number", p50, `p95 ${p95}`),
-      h("td", {}, distribution(counts, bounds, `Latency of ${name}: p50 ${p50}, p95 ${p95}`)),
-      h("td", {}, timeline(recentLatency(name, bounds), bounds)),
+      identity(name, upstream),
+      h("td", {}, pill(TONES[condition], condition)),
+      protocol(upstream),
+      load(upstream),
+      requests(upstream),
+      cell("td.number.median", p50, `p95 ${p95}`),
+      h("td", {}, distribution(Object.hasOwn(latency, name) ? latency[name] : [], bounds, `Latency of ${name}: p50 ${p50}, p95 ${p95}`)),
+      h("td", {}, timeline(recentLatency(name), bounds)),
+      h("td", {}, h("div.stack", {}, action("restart", "Restart", name), upstream.has_output && action("output", "Output", name))),
     ),
-    upstream.last_error &&
-      h(
-        "tr.last-error",
-        {},
-        h("td", { colspan: 8 }, h(state === "up" ? "p" : "p.bad", {}, h("b", {}, "Last error: "), text(upstream.last_error))),
-      ),
+    upstream.last_error && trouble(upstream, TONES[condition], status.now),
   );
 }
 
@@ -61,3 +79,5 @@ export function showUpstreams(data) {
   const upstreams = Object.entries(data.status.upstreams).sort((a, b) => urgency(a) - urgency(b));
   patch(table, table.tHead, upstreams.map(([name, upstream]) => rows(name, upstream, data)));
 }
+
+table.addEventListener("click", ({ target }) => ACTIONS[target.dataset.action]?.(target.closest("tbody").dataset.key));
