@@ -37,7 +37,6 @@ from gateway.telemetry.audit import Audit
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder
 from gateway.upstream.adapters.parking import Parking
-from gateway.upstream.last_capabilities import LastCapabilities
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.upstream import Upstream
@@ -112,9 +111,7 @@ class Core:
         upstream = Upstream(
             settings,
             Remote(settings, url, keyring) if url else None,
-            *(audience, self._streams, self._parking),
-            LastCapabilities(settings, None if self.config.one_off else self._cluster),
-            self.metrics,
+            *(audience, self._streams, self._parking, self._cluster, self.metrics),
         )
         if self._replication:
             return Forwarding(upstream, settings, self._replication, audience)

@@ -14,6 +14,12 @@ _TIMES_THE_REST = 4
 _EVERYONE = LOCAL.name
 
 
+def within_share(held: int, free: int) -> bool:
+    """Whether a caller may hold this much, if that leaves `free`."""
+    # The 1 lets a caller that holds nothing have the last free place.
+    return held <= _TIMES_THE_REST * free + 1
+
+
 class Shares:
     """How much of one limited thing each caller holds, by the caller's name.
 
@@ -33,8 +39,7 @@ class Shares:
         """Count `amount` for the caller, unless that and `spare` more would be over its share."""
         held = self._held.get(caller, 0) + amount
         free = limit - self.used - amount - spare
-        # The 1 lets a caller that holds nothing have the last free place.
-        if free < 0 or (held + spare > _TIMES_THE_REST * free + 1 and caller != _EVERYONE):
+        if free < 0 or not (within_share(held + spare, free) or caller == _EVERYONE):
             return False
         self._held[caller] = held
         self.used += amount

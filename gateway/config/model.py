@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import platformdirs
 from pydantic import Field, model_validator
@@ -101,6 +101,8 @@ class Config(Section):
     """The client's other files that were looked for. A change to one calls for a reload."""
     one_off: bool = Field(default=False, exclude=True)
     """Whether a command asks for itself, and so is no guide to what clients are like."""
+    on_stdio: SkipJsonSchema[bool] = Field(default=False, exclude=True)
+    """Whether the gateway's one client is the program that started it."""
     rules_set_aside: SkipJsonSchema[tuple[tuple[Location, Access], ...]] = Field(
         default=(), exclude=True, repr=False
     )
@@ -117,6 +119,15 @@ class Config(Section):
         """What access rules call a server: its prefix, or one made from its key if it has none."""
         server = self.servers.get(name)
         return (server.prefix if server else self.skipped_prefixes.get(name)) or prefix_from(name)
+
+    def roots(self, name: str) -> Literal["client"] | tuple[Path, ...]:
+        """The folders that a server is given as roots, unless it gets its client's."""
+        chosen = self.servers[name].roots if name in self.servers else None
+        if chosen is None:
+            # A remote client's paths belong to another machine, yet would replace the operator's.
+            local = self.on_stdio or (self.listen.is_local and not self.auth.enabled)
+            chosen = "client" if local else "none"
+        return () if chosen == "none" else chosen
 
     def rules(self) -> Iterator[tuple[Location, Access]]:
         """Every `allow` and `deny` pair as it is written, with its place."""

@@ -127,8 +127,14 @@ class Call(msgspec.Struct, eq=False, frozen=True):
 
     @property
     def ticket(self) -> str | None:
-        """Names the parked call that this one resumes."""
+        """That of the questions which this call answers."""
         return self.retry.ticket if self.retry else None
+
+    @property
+    def parked(self) -> str | None:
+        """Names the parked call that this one resumes. Such a ticket begins with its replica."""
+        ticket = self.retry and self.retry.ticket
+        return ticket if ticket and "." in ticket else None
 
     def derive(self, method: str, params: Fields) -> "Call":
         """A request that the gateway itself makes for the same client."""
@@ -146,7 +152,8 @@ class InputRequired:
     state: str | None = None
     """A stateless upstream's own state."""
     ticket: str | None = None
-    """Names the parked call of a handshake upstream."""
+    """Names the parked call of a handshake upstream, or the sort of question that the gateway
+    itself asks."""
     extra: Fields = field(default_factory=dict)
     url_error: McpError | None = None
     """The -32042 error that these questions were made from."""

@@ -71,6 +71,13 @@ class Capabilities:
         declared: Fields = wire.value(self.raw)
         return declared
 
+    @property
+    def takes_questions(self) -> bool:
+        return bool(self._features)
+
+    def with_roots(self, roots: bool) -> "Capabilities":
+        return _with_roots(self.key, roots)
+
     def for_handshake(self) -> Fields:
         return self.declared | ({"roots": {"listChanged": True}} if self.roots else {})
 
@@ -93,6 +100,12 @@ class Capabilities:
             + (f"{name}.{feature}" if feature else name),
             {"requiredCapabilities": {name: {feature: {}} if feature else {}}},
         )
+
+
+@lru_cache(maxsize=512)
+def _with_roots(key: str, roots: bool) -> Capabilities:
+    declared = wire.value(Raw(key.encode()))
+    return Capabilities(declared | {"roots": {} if roots else None})
 
 
 def is_question(method: object) -> bool:

@@ -30,6 +30,8 @@ HOP_KEYS = frozenset(
 MISSING = "prompt-gateway/missing"
 STALE = "prompt-gateway/stale"
 """The `_meta` keys of a list that name the upstreams whose part is not current."""
+RESTARTED = "prompt-gateway/restarted"
+"""The `_meta` key of the first result after an upstream has lost its client's state."""
 SEARCH = "prompt-gateway/search"
 """The `_meta` key of a list request that asks for the entries that match a `query`, best first."""
 

@@ -1,7 +1,6 @@
 """A session that may hold state lives on one replica, and its calls are sent there."""
 
 import asyncio
-import logging
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,8 +21,6 @@ from gateway.tasks import Tasks, backoff
 from gateway.upstream.key import Key
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.upstream import Upstream
-
-log = logging.getLogger(__name__)
 
 
 class _Elsewhere(NamedTuple):
@@ -98,8 +95,7 @@ class Forwarding(Wrapper):
 
     def _moved(self, key: Key, holder: str, lost: bool) -> None:
         if lost:
-            log.warning("A session was lost with its replica", extra=self._settings.log_extra)
-            self._upstream.lost_elsewhere(key)
+            self._upstream.lost_elsewhere()
         if holder:
             self._upstream.give_up(key)
         self._audience.changed(self.name, Change(scope=_Elsewhere(key)))
@@ -115,8 +111,9 @@ class Forwarding(Wrapper):
         """An owner's stream on this replica keeps its session on another from idling."""
         while True:
             await asyncio.sleep(self._settings.timeouts.idle_connection / 4)
-            keys = map(self._upstream.state_key, self._audience.listening(self.name))
-            if held := self._holders.refresh(set(filter(None, keys))):
+            upstream, calls = self._upstream, self._audience.listening(self.name)
+            keys = {upstream.client_key(call): upstream.state_key(call) for call in calls}
+            if held := [client for client, key in keys.items() if key and self._holders.renew(key)]:
                 await self._replication.tell_others(self.name, "needed", wire.encode(held))
 
     async def _on_needed(self, payload: bytes, emit: Emit) -> bytes:
@@ -127,8 +124,8 @@ class Forwarding(Wrapper):
     # Calls.
 
     async def call(self, call: Call) -> Reply:
-        if call.ticket is not None:
-            replica = names.held_elsewhere(self._replication.cluster, call.ticket)
+        if ticket := call.parked:
+            replica = names.held_elsewhere(self._replication.cluster, ticket)
             return await (self._resume(replica, call) if replica else super().call(call))
         if call.method in methods.LISTS and type(call.scope) is not _Elsewhere:
             return await super().call(call)
@@ -187,7 +184,7 @@ class Forwarding(Wrapper):
     async def _on_call(self, payload: bytes, emit: Emit) -> bytes:
         call = relay.unpack_call(payload, lambda *notice: emit(wire.notification(*notice)))
         key = self._upstream.state_key(call)
-        if key and call.ticket is None and not await self._may_serve(key, call):
+        if key and call.parked is None and not await self._may_serve(key, call):
             return MOVED
         self._serving += 1
         try:

@@ -44,11 +44,11 @@ class Holders:
         """The other replica that is known to hold a key, or ""."""
         return self._others.get(key, "")
 
-    def refresh(self, keys: set[Key]) -> list[Key]:
-        """Remember these keys' holders for longer. Gives those that another replica holds."""
-        held = {key: holder for key in keys if (holder := self.other(key))}
-        self._others.update(held)
-        return list(held)
+    def renew(self, key: Key) -> bool:
+        """Remember for longer that another replica holds a key. False if none does."""
+        if holder := self.other(key):
+            self._others[key] = holder
+        return bool(holder)
 
     async def find(self, key: Key, claim: bool) -> str:
         """The other replica that holds a key, or "". With `claim`, a free key becomes ours."""

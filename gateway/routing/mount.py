@@ -223,4 +223,4 @@ class Mount:
 
 
 def _made_from(config: Config, name: str, lock: Lock | None) -> object:
-    return config.servers[name], config.separator, config.max_tool_name, lock
+    return config.servers[name], config.roots(name), config.separator, config.max_tool_name, lock

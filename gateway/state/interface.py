@@ -16,14 +16,26 @@ class ReplicaGoneError(Exception):
         self.delivered = delivered
 
 
-class Cluster(Protocol):
-    """Only `ask` raises. With the store away, the rest act at once as if this replica were alone.
-
-    Values and payloads are sealed before they leave the process.
-    """
+class Store(Protocol):
+    """Values that outlive a request. They are sealed before they leave the process."""
 
     replica: str
     """This process: letters and digits, never used twice."""
+
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def put(self, key: str, value: bytes, ttl: float, *, durable: bool = False) -> None:
+        """Store a value. A `durable` one that cannot be written now is written on recovery."""
+
+    async def delete(self, key: str) -> None: ...
+
+
+class Cluster(Store, Protocol):
+    """The store, and the other replicas that share it.
+
+    Only `ask` raises. With the store away, the rest act at once as if this replica were alone.
+    """
+
     shared: bool
     """Whether other replicas can exist."""
 
@@ -32,13 +44,6 @@ class Cluster(Protocol):
     async def close(self) -> None: ...
 
     def status(self) -> dict[str, Any]: ...
-
-    async def get(self, key: str) -> bytes | None: ...
-
-    async def put(self, key: str, value: bytes, ttl: float, *, durable: bool = False) -> None:
-        """Store a value. A `durable` one that cannot be written now is written on recovery."""
-
-    async def delete(self, key: str) -> None: ...
 
     async def add(self, key: str, amount: int, ttl: float) -> int | None:
         """Add to a counter that ends `ttl` after it began. Gives the sum, or None if unknown."""

@@ -15,9 +15,7 @@ from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import Message
 from gateway.tasks import Tasks
 from gateway.telemetry.redact import excerpt
-from gateway.upstream.adapters.handshake import Session, Shared
-from gateway.upstream.adapters.owner import Streams
-from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.adapters.stateless import Stateless, own_request
 from gateway.upstream.greeting import Greeting, plainer
 from gateway.upstream.settings import Forwarded, UpstreamSettings
@@ -34,8 +32,6 @@ Declare = Callable[[], Capabilities]
 """Asked as late as possible, since a first client may arrive while a server is starting."""
 T = TypeVar("T", bound=Transport)
 
-_CHORES_GRACE = 3.5
-
 
 class Dialer:
     """Opens an upstream's connections, and remembers the transport and revision that worked."""
@@ -44,16 +40,15 @@ class Dialer:
         self,
         settings: UpstreamSettings,
         remote: Remote | None,
-        streams: Streams,
-        parking: Parking,
+        chores: Tasks,
+        new_session: Callable[[Transport, Capabilities], Session],
         is_down: Callable[[], bool],
     ) -> None:
         self.settings = settings
         self.remote = remote
-        self.chores = chores = Tasks(Fault)
-        """Work that must be finished, not cancelled, when the upstream closes."""
+        self.chores = chores
         self.new_process = partial(Stdio, settings, is_down)
-        self.new_session = partial(Session, chores, streams, parking, Shared())
+        self.new_session = new_session
         self.transport: str = "stdio" if self.remote is None else settings.server.transport
         self.revision: str | None = None
         self.era_is_certain = True
@@ -93,7 +88,6 @@ class Dialer:
         return opened
 
     async def close(self) -> None:
-        await self.chores.close(_CHORES_GRACE)
         if self.remote:
             await self.remote.close()
 

@@ -9,7 +9,7 @@ Only `succeeded` and `_failed` change the state. Other parts report what they sa
 |---|---|---|
 | `not_opened` | its URL is unreachable, or no connection is left | the fault is noted |
 | `call_failed` | it is unreachable | a refusal ends the session; a 401 or 5xx starts a check |
-| `timed_out`, `check_if_hung` | the check that follows fails | a hung process is replaced |
+| `unanswered`, `check_if_hung` | the check that follows fails | a hung process is replaced |
 | `missed_deadline` | it has never connected, or a check is unanswered too | the fault is noted |
 | `connection_lost` | five processes or streams in a row were short-lived | the last is replaced |
 
@@ -31,8 +31,9 @@ from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Incident
 from gateway.tasks import Tasks, backoff
 from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.detect import Dialer
 from gateway.upstream.limiter import Limiter
-from gateway.upstream.pool import Pool
+from gateway.upstream.pool.pool import Pool
 from gateway.upstream.settings import Forwarded, UpstreamSettings
 
 log = logging.getLogger(__name__)
@@ -58,11 +59,13 @@ class Health:
         self,
         settings: UpstreamSettings,
         pool: Pool,
+        dialer: Dialer,
         limiter: Limiter,
         came_up: Callable[[bool], None],
     ) -> None:
         self._settings = settings
         self._pool = pool
+        self._dialer = dialer
         self._limiter = limiter
         self._came_up = came_up
         """Is told whether the upstream was down before."""
@@ -81,7 +84,7 @@ class Health:
         self._looked_at = 0.0
         self._checks: dict[Connection | None, asyncio.Task[None]] = {}
         self._recovery: asyncio.Task[None] | None = None
-        self._tasks = Tasks()
+        self._tasks = Tasks(Fault)
 
     @property
     def troubled(self) -> bool:
@@ -145,7 +148,7 @@ class Health:
         self._looks = 0
         if was != "up":
             self._up_since = clock.now()
-            dialer = self._pool.dialer
+            dialer = self._dialer
             how = f"{dialer.transport}, {dialer.revision}" if dialer.revision else "needs a token"
             log.info("Up (%s)", how, extra=self._settings.log_extra)
             self._came_up(was == "down")
@@ -188,8 +191,10 @@ class Health:
 
     def timed_out(self, fault: Fault, call: Call) -> None:
         self._note(fault, call)
-        if connection := self._pool.serving(call):
-            self._verify(connection)
+
+    def unanswered(self, connection: Connection) -> None:
+        """A call on this connection has reached its deadline."""
+        self._verify(connection)
 
     def check_if_hung(self, call: Call) -> None:
         """A list is taking long. A check tells whether that is the list or the whole server."""
@@ -198,32 +203,36 @@ class Health:
 
     def _unoccupied(self, call: Call) -> Connection | None:
         """The connection that lists for a client, unless a call may be what keeps it silent."""
-        connection = self._pool.lister(call)
+        connection = self._pool.directory.lister(call)
         if connection is None or connection.occupied:
             return None
         if connection.transport.multiplexed:
             return connection
         # Over HTTP, any session's call may be what blocks the server.
         calling = any(flight.call.method in methods.USES for flight in self._limiter.flights)
-        return None if calling else connection
+        return (
+            None
+            if calling or any(c.occupied for c in self._pool.connections.values())
+            else connection
+        )
 
     def missed_deadline(self, call: Call, seconds: float) -> Fault:
         what = f"did not answer {call.method} within {seconds:g} s"
         fault = self._settings.fault(Cause.TIMEOUT, what, Reason.LIST_TIMEOUT)
         pool, connection = self._pool, self._unoccupied(call)
-        others = len(pool.connections) > 1 and pool.dialer.transport != "http"
+        others = len(pool.connections) > 1 and self._dialer.transport != "http"
         hung = connection and self._checking(connection) and not others
         if self.fault is None and (hung or (pool.opening and not pool.connections)):
             self._failed(fault, call)
         else:
             self._note(fault, call)
-            if pool.dialer.transport == "http":
+            if self._dialer.transport == "http":
                 self._verify()
         return fault
 
     async def responds(self, call: Call) -> bool:
         """Whether the connection that supplies this client's lists answers a check."""
-        if connection := self._pool.lister(call):
+        if connection := self._pool.directory.lister(call):
             with suppress(Fault, TimeoutError):
                 await asyncio.wait_for(connection.check(), self._settings.timeouts.connect)
                 return True
@@ -298,7 +307,7 @@ class Health:
         # A server that blocks for long whenever it lists gets more time after each replacement.
         patience = max(patience, min(patience * 2**self._kills, self._settings.server.call_timeout))
         try:
-            await asyncio.wait_for(connection.check(), patience)
+            await self._ask(connection, patience)
             return True
         except TimeoutError:
             fault = self._settings.fault(
@@ -314,6 +323,19 @@ class Health:
                 self._failed(fault, None)
             return False
         raise fault
+
+    async def _ask(self, connection: Connection, patience: float) -> None:
+        """A server that runs tools on its only thread cannot answer until they end."""
+        due, checking = connection.tools_due(), self._tasks.spawn(connection.check())
+        try:
+            await asyncio.wait([checking], timeout=patience)
+            while not checking.done() and clock.now() < due():
+                await asyncio.wait([checking], timeout=_SECOND_LOOK)
+            if not checking.done():
+                raise TimeoutError
+            checking.result()
+        finally:
+            checking.cancel()
 
     async def _patrol(self) -> None:
         """Notice an HTTP upstream that went away while idle."""

@@ -61,7 +61,7 @@ class Limiter:
         """`leave` is owed unless this raises."""
         server, caller = self._settings.server, call.caller.name
         flight = Flight(call, asyncio.current_task(self._loop), server.call_timeout)
-        if call.retry and call.ticket is not None:
+        if call.retry and call.parked:
             self._running.add(caller)
         elif caller in self._queues or not self._running.take(caller, server.max_in_flight):
             if not self._waiting.take(caller, server.max_queued):

@@ -1,12 +1,16 @@
 """The settings that the parts of one upstream follow."""
 
+import hashlib
 from collections.abc import Mapping
 
 from gateway.config.model import Limits, Server, Timeouts
 from gateway.config.settings import Settings
+from gateway.protocol import wire
+from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.protocol.wire import MalformedError
+from gateway.upstream.roots import Roots
 
 Forwarded = tuple[tuple[str, str], ...]
 """The headers that one caller's requests take upstream."""
@@ -29,6 +33,35 @@ class UpstreamSettings:
         self.server = settings.config.servers[name]
         self.log_extra = {"upstream": name}
         self._settings = settings
+        self._roots = settings.config.roots(name)
+        self.fixed_roots = None if self._roots == "client" else Roots.of_paths(self._roots)
+        """The roots that the server gets in place of its clients', if it does not get theirs."""
+        reach = self.server.model_dump(
+            mode="json", include={"url", "command", "args", "env", "cwd"}
+        )
+        self.identity = hashlib.sha256(wire.canonical((name, reach))).hexdigest()
+        """Names what is stored about this server."""
+
+    @property
+    def several_callers(self) -> bool:
+        config = self._settings.config
+        return config.auth.enabled and not config.on_stdio
+
+    @property
+    def one_off(self) -> bool:
+        """Whether a command asks for itself. It needs exact lists, and leaves nothing behind."""
+        return self._settings.config.one_off
+
+    @property
+    def marks_last(self) -> bool:
+        """Whether this process's clients may come back to another."""
+        return not (self.one_off or self._settings.config.on_stdio)
+
+    def declared(self, client: Capabilities) -> Capabilities:
+        """What the server is told of a client."""
+        if self._roots == "client" or client.roots == bool(self._roots):
+            return client
+        return client.with_roots(bool(self._roots))
 
     @property
     def limits(self) -> Limits:
@@ -41,6 +74,7 @@ class UpstreamSettings:
     def take(self, server: Server) -> bool:
         """Follow a changed entry, unless that needs new connections."""
         same = all(getattr(self.server, key) == getattr(server, key) for key in _REACH)
+        same &= self._roots == self._settings.config.roots(self.name)
         if same:
             self.server = server
         return same

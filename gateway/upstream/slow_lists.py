@@ -12,7 +12,7 @@ from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Fetch, T
 from gateway.tasks import Tasks
 from gateway.upstream.health import Health
-from gateway.upstream.pool import Pool
+from gateway.upstream.pool.pool import Pool
 from gateway.upstream.settings import UpstreamSettings
 
 _CHECK_EVERY = 1.0
@@ -41,7 +41,7 @@ class SlowLists:
 
     def _mark_of(self, call: Call) -> _Mark:
         """One caller's busy session says nothing about the others', nor one list about the rest."""
-        return LISTS[call.method], self._pool.list_queue(call)
+        return LISTS[call.method], self._pool.directory.list_queue(call)
 
     async def in_time(self, call: Call, fetch: Fetch[T]) -> asyncio.Task[T]:
         if self._marks and self._mark_of(call) in self._marks:
@@ -78,7 +78,7 @@ class SlowLists:
             await asyncio.sleep(_CHECK_EVERY)
         self._marks -= others
         for kind, _ in others:
-            self._audience.left_out(self._settings.name, kind, self._pool.list_key(call))
+            self._audience.left_out(self._settings.name, kind, self._pool.directory.list_key(call))
 
     async def _keep_asking(
         self, call: Call, mark: _Mark, late: asyncio.Task[T], fetch: Fetch[T]

@@ -1,7 +1,8 @@
 """The backend that is an MCP server."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Awaitable, Hashable, Iterable
+from functools import partial
 from typing import Any, Protocol
 
 from gateway import clock
@@ -13,31 +14,40 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import Kind
 from gateway.routing.backend import Audience, Backend, Change, ClientEvent, Fetch, Status, T, Watch
+from gateway.state.interface import Store
 from gateway.tasks import Tasks, wait_while
 from gateway.telemetry.metrics import Metrics
+from gateway.upstream import roots
 from gateway.upstream.adapters import url_flow
 from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.adapters.owner import Streams
 from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.detect import Dialer
+from gateway.upstream.habits import Habits
 from gateway.upstream.health import Health
 from gateway.upstream.key import Key
-from gateway.upstream.last_capabilities import LastCapabilities
 from gateway.upstream.limiter import Flight, Limiter
-from gateway.upstream.pool import Pool
+from gateway.upstream.pool.losses import Losses
+from gateway.upstream.pool.pool import Pool
+from gateway.upstream.pool.remembered_lists import RememberedLists
+from gateway.upstream.pool.stand_ins import StandIns
+from gateway.upstream.pool.watches import Watches
+from gateway.upstream.roots import Roots
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.slow_lists import SlowLists
 from gateway.upstream.transports.remote import Remote
-from gateway.upstream.watches import Watches
 
 _RETRIED = frozenset({Cause.REFUSED, Cause.BROKEN})
 """Each at most once."""
+_CHORES_GRACE = 3.5
+_STARTING = 5
 _PERSONAL_WAIT = 1.0
 """How long a greeting waits for a running server's word to a caller with headers of its own."""
 
 
 class SessionObserver(Protocol):
-    """Follows the sessions that hold a client's state."""
+    """Follows the sessions that hold a caller's state. Keys are those of `state_key`."""
 
     def noticed(self, key: Key, kinds: tuple[Kind, ...]) -> None: ...
 
@@ -54,7 +64,7 @@ class Upstream(Backend):
         audience: Audience,
         streams: Streams,
         parking: Parking,
-        remembered: LastCapabilities,
+        store: Store,
         metrics: Metrics,
     ) -> None:
         self.name = settings.name
@@ -62,13 +72,23 @@ class Upstream(Backend):
         self._settings = settings
         self._audience = audience
         self._parking = parking
-        self._metrics = metrics
+        self._notices = metrics.notices
+        self._chores = chores = Tasks(Fault)
+        """Work that must be finished, not cancelled, when the upstream closes."""
+        habits = Habits(settings, None if settings.one_off else store, chores)
+        new_session = partial(Session, chores, streams, parking, habits)
         self._limiter = Limiter(settings)
-        self._dialer = Dialer(settings, remote, streams, parking, lambda: bool(self.fault))
-        self._pool = Pool(settings, self._dialer, remembered, self, audience)
-        self._health = Health(settings, self._pool, self._limiter, self._came_up)
-        self._slow = SlowLists(settings, self._pool, self._health, audience)
-        self._watches = Watches(settings, self._connection_for)
+        self._dialer = Dialer(settings, remote, chores, new_session, lambda: bool(self.fault))
+        self._losses = Losses(settings, store, metrics.lost_sessions, chores)
+        self._pool = pool = Pool(
+            settings, self._dialer, chores, habits, self._losses, streams, self
+        )
+        self._directory = pool.directory
+        self._lists = RememberedLists(settings, store, chores)
+        self._stand_ins = StandIns(settings, pool, self._lists, self._exact_list_came)
+        self._health = Health(settings, pool, self._dialer, self._limiter, self._came_up)
+        self._slow = SlowLists(settings, pool, self._health, audience)
+        self._watches = Watches(settings, pool.directory, streams, self._connection_for)
         self._tasks = Tasks(McpError)
 
     def start(self) -> None:
@@ -85,17 +105,23 @@ class Upstream(Backend):
     # Calls.
 
     async def call(self, call: Call) -> Reply:
-        if call.retry and call.ticket == url_flow.TICKET:
-            call = url_flow.sent_anew(call)
-        health, resumes = self._health, call.retry and call.retry.ticket
-        if health.troubled and not resumes:
+        given, ticket = None, call.retry and call.retry.ticket
+        if ticket == url_flow.TICKET:
+            call, ticket = url_flow.sent_anew(call), None
+        elif ticket == roots.TICKET:
+            (call, given), ticket = roots.answer_in(call), None
+        health = self._health
+        if health.troubled and not ticket:
             await health.admit(call)
         flight = self._limiter.enter(call)
         try:
             if flight.turn is not None:
                 await flight.turn
                 await health.admit(call)
-            return await (self._parking.resume(flight) if resumes else self._send(flight))
+            if not ticket:
+                return await self._send(flight, given)
+            parked = self._parking.take(ticket)
+            return await self._await_reply(parked.connection, flight, parked.resume(flight))
         except asyncio.CancelledError:
             if (fault := self._limiter.timeout(flight)) is None:
                 raise
@@ -106,14 +132,19 @@ class Upstream(Backend):
         finally:
             self._limiter.leave(flight)
 
-    async def _send(self, flight: Flight) -> Reply:
-        """Send a call again if that is safe."""
+    async def _send(self, flight: Flight, given: Roots | None) -> Reply:
+        """Send a call, and send it again if that is safe."""
         pool, call, retries = self._pool, flight.call, _RETRIED
         while True:
-            connection = pool.ready_for(call) or await pool.acquire(call)
-            key = connection.key
+            if (connection := pool.ready_for(call, given)) is None:
+                if (listed := await self._stand_ins.instead(call)) is not None:
+                    return listed
+                if (connection := await pool.acquire(call, given)) is None:
+                    return roots.question()
+            pool.use(connection, call)
+            key, notices = connection.key, connection.notices
             try:
-                reply = await connection.call(flight)
+                reply = await self._await_reply(connection, flight, connection.call(flight))
             except Fault as fault:
                 self._health.call_failed(fault, call, connection)
                 may_have_run = fault.cause is Cause.BROKEN and call.method == methods.CALL
@@ -121,13 +152,35 @@ class Upstream(Backend):
                     raise
                 retries -= {fault.cause}
                 continue
+            if not key.is_spare:
+                return reply
             # A list from a spare that someone took over meanwhile may show their state.
             if connection.key == key:
+                self._stand_ins.listed(connection, call, reply, notices)
                 return reply
 
+    async def _await_reply(
+        self, connection: Connection, flight: Flight, sending: Awaitable[Reply]
+    ) -> Reply:
+        try:
+            reply = await sending
+        except asyncio.CancelledError:
+            if flight.expired:
+                self._health.unanswered(connection)
+            raise
+        except McpError as error:
+            raise self._losses.in_error(connection, flight.call, error) from None
+        return (
+            self._losses.in_reply(connection, flight.call, reply) if self._losses.untold else reply
+        )
+
     async def _connection_for(self, call: Call) -> Connection:
+        """For a request that is no get, call or read, and so needs no roots."""
         await self._health.admit(call)
-        return await self._pool.acquire(call)
+        connection = await self._pool.acquire(call)
+        assert connection is not None
+        self._pool.use(connection, call)
+        return connection
 
     async def _connect(self, call: Call) -> None:
         """Open the connection that supplies this client's lists and notices."""
@@ -160,13 +213,13 @@ class Upstream(Backend):
 
     def scope(self, call: Call) -> Hashable:
         caller = call.caller
-        return self._pool.own_key(call), caller.name, caller.credential, call.capabilities.key
+        return self._directory.own_key(call), caller.name, caller.credential, call.capabilities.key
 
     def list_scopes(self, call: Call) -> tuple[Hashable, ...]:
         """A handshake upstream's list belongs to its session."""
         if self.shares_answers:
-            return self.scope(call), self._pool.own_key(call)
-        return self._pool.list_keys(call)
+            return self.scope(call), self._directory.own_key(call)
+        return self._directory.list_keys(call)
 
     def located(self, call: Call) -> bool:
         return self._dialer.revision is not None
@@ -179,7 +232,8 @@ class Upstream(Backend):
         return await self._slow.in_time(call, fetch)
 
     def attend(self, call: Call) -> asyncio.Task[Any] | None:
-        if self._health.fault or self._pool.lister(call):
+        directory, key = self._directory, self._directory.list_key(call)
+        if self._health.fault or key in directory.connections or directory.any_with(key.forwarded):
             return None
         offer = self.offer(call)
         if offer and not any(offer.has(k.capability, "listChanged") for k in methods.KINDS):
@@ -195,23 +249,34 @@ class Upstream(Backend):
     def client_did(self, session: str, event: ClientEvent) -> None:
         self._pool.client_did(session, event)
 
-    # For replicas, of which only one may hold a client's state.
+    # For replicas, of which only one may hold a caller's state.
+
+    def client_key(self, call: Call) -> Key:
+        return self._directory.own_key(call)
 
     def state_key(self, call: Call) -> Key | None:
-        """Names the state that this call may reach. None if the server can keep none."""
-        return self._pool.own_key(call) if self._pool.has_state else None
+        """Names the sessions that this call may reach. None if the server can keep no state."""
+        return self._state_key(self.client_key(call)) if self._directory.has_state else None
+
+    def _state_key(self, key: Key) -> Key:
+        """A session can pass between a caller's clients, so they all belong together."""
+        alone = self._settings.server.isolation == "session"
+        return Key(key.forwarded, None, key.caller, key.session if alone else "")
 
     def abandon(self, ticket: str) -> None:
         self._parking.abandon(ticket)
 
-    def give_up(self, key: Key) -> None:
-        self._pool.give_up(key)
+    def give_up(self, state: Key) -> None:
+        if state.caller is not None:
+            why = "another replica holds the caller's sessions"
+            self._pool.drop_where(lambda key: self._state_key(key) == state, why)
 
-    def keep(self, key: Key) -> None:
-        self._pool.keep(key)
+    def keep(self, client: Key) -> None:
+        for connection in self._directory.of_clients(client):
+            connection.needed()
 
-    def lost_elsewhere(self, key: Key) -> None:
-        self._metrics.lost_sessions[self.name,] += 1
+    def lost_elsewhere(self) -> None:
+        self._losses.record("its replica has gone")
 
     # What the pool and the health check report.
 
@@ -228,26 +293,58 @@ class Upstream(Backend):
     def not_opened(self, fault: Fault, call: Call | None) -> None:
         self._health.not_opened(fault, call)
 
-    def changed(self, key: Key, kinds: tuple[Kind, ...], sure: bool) -> None:
+    def listeners(self) -> Iterable[Call]:
+        return self._audience.listening(self.name)
+
+    def assigned(self, connection: Connection) -> None:
+        self._watches.assigned(connection)
+
+    def released(self, connection: Connection, key: Key, fault: Fault | None) -> None:
+        if fault:
+            self._health.connection_lost(fault, connection)
+        state = self._state_key(key)
+        if (
+            self.observer
+            and not key.is_spare
+            and not self._pool.has(key.caller, lambda k: self._state_key(k) == state)
+        ):
+            self.observer.released(state)
+        last = not self._directory.any_with(key.forwarded)
+        # A spare that closes in good order leaves its lists, which the others' notices outdate.
+        if connection.used and (fault or last or not key.is_spare):
+            self._tell(key, methods.KINDS, False)
+        if connection.has_state and last:
+            self._tell_those_without_a_session(key, methods.KINDS, False)
+        self._watches.released(connection)
+
+    def changed(self, connection: Connection, kinds: tuple[Kind, ...], sure: bool) -> None:
+        key = connection.key
+        self._tell(key, kinds, sure)
+        if not sure:
+            return
+        self._notices[self.name,] += 1
+        if self.observer and not key.is_spare:
+            self.observer.noticed(self._state_key(key), kinds)
+        # Many servers announce changes as they start. Taking those for news would start others.
+        settled = clock.now() - connection.opened_at > _STARTING
+        if not connection.for_all and (settled or self._directory.is_oldest(connection)):
+            self._tell_those_without_a_session(key, kinds, True)
+
+    def _tell(self, key: Key, kinds: tuple[Kind, ...], sure: bool) -> None:
         self._audience.changed(self.name, Change(kinds, sure, key, not self.shares_answers))
-        if sure:
-            self._metrics.notices[self.name,] += 1
-            if self.observer:
-                self.observer.noticed(key, kinds)
+
+    def _tell_those_without_a_session(
+        self, sender: Key, kinds: tuple[Kind, ...], sure: bool
+    ) -> None:
+        for key in self._lists.outdate(sender, kinds) - self._pool.connections.keys():
+            self._tell(key, kinds, False)
+        self._tell(Key(sender.forwarded), kinds, sure)
+
+    def _exact_list_came(self, key: Key, kind: Kind) -> None:
+        self._tell(key, (kind,), False)
 
     def updated(self) -> None:
         self._audience.updated(self.name)
-
-    def dropped(self, connection: Connection, fault: Fault | None) -> None:
-        if fault:
-            self._health.connection_lost(fault, connection)
-            if not connection.stateless:
-                self._metrics.lost_sessions[self.name,] += 1
-        if self.observer:
-            self.observer.released(connection.key)
-        if connection.used:
-            self.changed(connection.key, methods.KINDS, False)
-        self._watches.restore([w for watches in connection.watches.values() for w in watches])
 
     def status(self) -> Status:
         dialer, limiter = self._dialer, self._limiter
@@ -268,7 +365,10 @@ class Upstream(Backend):
 
     async def close(self, patience: float = 0) -> None:
         if patience:
+            self._pool.retire()
             await wait_while(lambda: self._limiter.flights or self._pool.busy, patience)
-        for part in (self._tasks, self._slow, self._health, self._watches, self._pool):
+        for part in (self._tasks, self._slow, self._stand_ins, self._health, self._watches):
             await part.close()
+        await self._pool.close()
+        await self._chores.close(_CHORES_GRACE)
         await self._dialer.close()

@@ -30,7 +30,7 @@ async def _serve(path: Path, is_folder: bool) -> None:
     def read() -> Config:
         """Whoever can start this process has the config, and shares nothing with replicas."""
         config = of_folder(path) if is_folder else load(path, listening=False)
-        return config.model_copy(update={"redis": None})
+        return config.model_copy(update={"redis": None, "on_stdio": True})
 
     reloader, tasks = Reloader(path, read), Tasks()
     config = read()

@@ -2,6 +2,7 @@
 
 from ipaddress import ip_address
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
@@ -80,3 +81,10 @@ class Listen(Section):
         "Origins of web pages that may call, or `*` for any.", ()
     )
     tls: Tls | None = setting("Serve HTTPS.", None)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether nothing says that clients come from other machines, directly or by a proxy."""
+        urls = (self.public_url or "//localhost", *(f"//{host}" for host in self.allowed_hosts))
+        hosts = (self.host, *(urlsplit(url).hostname or "" for url in urls))
+        return all(map(is_loopback, hosts))

@@ -131,6 +131,11 @@ class Server(Section):
         "clients (`caller`), or nobody (`session`).",
         "caller",
     )
+    roots: Literal["client", "none"] | tuple[FilePath, ...] | None = setting(
+        "The roots that the server is given: its client's, none, or these folders. By default "
+        "`client` on loopback without auth and on the stdio front, and `none` anywhere else.",
+        None,
+    )
     include: tuple[Filled, ...] | None = setting(
         "Expose only the own names and URIs, of any kind, that match one of these globs.", None
     )
@@ -157,7 +162,9 @@ class Server(Section):
     max_in_flight: Positive = setting("Calls sent to this server at once.", 256)
     max_queued: Count = setting("Calls that may wait for a turn; further ones are refused.", 1024)
     max_connections: Positive | None = setting(
-        "Connections to a handshake server. By default, 64 processes or 4,096 sessions.", None
+        "Connections to a handshake server. By default, as many processes as the free memory "
+        "holds, or 4,096 sessions.",
+        None,
     )
 
     # Never set by a file.

@@ -227,4 +227,5 @@ class HandshakeAdapter(Adapter):
             session.seen_at = clock.now()
             if session.stream_ends is ended:
                 session.stream = session.stream_ends = None
+                session.stream_closed_at = clock.now()
                 notices.remove(listener)

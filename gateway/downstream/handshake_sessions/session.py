@@ -30,6 +30,7 @@ class Session:
     uris: set[str] = field(default_factory=set)
 
     seen_at: float = 0.0
+    stream_closed_at: float = -1.0
     stream: Outlet | None = None
     stream_ends: asyncio.Future[None] | None = None
     listener: Listener | None = None

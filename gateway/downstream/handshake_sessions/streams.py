@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+import orjson
 from msgspec import Raw
 
+from gateway import clock
 from gateway.config.settings import Settings
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.protocol import errors, methods, older, wire
@@ -18,6 +20,8 @@ from gateway.state.interface import Cluster, Emit, ReplicaGoneError
 from gateway.tasks import Tasks
 
 _NOTHING, _DELIVERED = b"", b"1"
+_LEFT_AFTER = 120
+"""A client that never had a stream has left once it has been quiet for this long."""
 
 
 class Streams:
@@ -31,6 +35,7 @@ class Streams:
         self._tasks = Tasks()
         cluster.serve("stream", self._on_stream)
         cluster.serve("answer", self._on_answer)
+        cluster.serve("left", self._on_left)
         cluster.on_recovery(self._record_again)
 
     def _record_again(self) -> None:
@@ -46,14 +51,43 @@ class Streams:
             where, lasts = self._cluster.replica.encode(), self._settings.config.timeouts.session
             await self._cluster.put(f"stream:{session.id}", where, lasts)
 
-    async def _relay(self, id: str, message: bytes) -> bool:
+    async def _elsewhere(self, id: str) -> str:
+        """The other replica that had the session's latest stream, or ""."""
         cluster = self._cluster
         replica = (await cluster.get(f"stream:{id}") or b"").decode() if cluster.shared else ""
-        if replica in ("", cluster.replica):
-            return False
-        with suppress(ReplicaGoneError):
-            return await cluster.ask(replica, "stream", f"{id} ".encode() + message) == _DELIVERED
+        return "" if replica == cluster.replica else replica
+
+    async def _relay(self, id: str, message: bytes) -> bool:
+        if replica := await self._elsewhere(id):
+            with suppress(ReplicaGoneError):
+                payload = f"{id} ".encode() + message
+                return await self._cluster.ask(replica, "stream", payload) == _DELIVERED
         return False
+
+    async def has_left(self, session: str, unused_for: float) -> bool:
+        """Most clients end without a word. `unused_for` is since its last call to an upstream."""
+        if replica := await self._elsewhere(session):
+            with suppress(ReplicaGoneError):
+                return bool(
+                    await self._cluster.ask(
+                        replica, "left", wire.encode((session, min(unused_for, _LEFT_AFTER)))
+                    )
+                )
+            return unused_for >= _LEFT_AFTER
+        return self._has_left(session, unused_for)
+
+    def _has_left(self, id: str, unused_for: float) -> bool:
+        session, now = self.sessions.get(id), clock.now()
+        if session is None:
+            return unused_for >= _LEFT_AFTER
+        if session.stream or session.calls:
+            return False
+        # With replicas, its latest call may have come through another.
+        last_seen = max(session.seen_at, now - unused_for if self._cluster.shared else 0)
+        return session.stream_closed_at >= last_seen or now - last_seen >= _LEFT_AFTER
+
+    async def _on_left(self, payload: bytes, emit: Emit) -> bytes:
+        return _DELIVERED if self._has_left(*orjson.loads(payload)) else _NOTHING
 
     async def _on_stream(self, payload: bytes, emit: Emit) -> bytes:
         id, _, message = payload.partition(b" ")

@@ -110,7 +110,7 @@ class Dispatcher:
         if listing is None or refusal(listing):
             anew = listing is not None
             listing = await self._catalog.relist(mount, kind, call, anew) or listing
-        if locked and listing is not None and call.ticket is None:
+        if locked and listing is not None and call.parked is None:
             listing = await self._catalog.unchanged(mount, kind, call)
         if error := refusal(listing):
             raise error

@@ -12,21 +12,22 @@ from gateway.protocol.call import Call, Reply, Result, wants_log
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.lenient import own_id
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields, Message
 from gateway.routing.backend import Watch
 from gateway.tasks import Tasks
+from gateway.upstream.adapters.cancelled import CancelledCalls
 from gateway.upstream.adapters.channel import Listen, keep_open
 from gateway.upstream.key import Key
 from gateway.upstream.limiter import Flight
+from gateway.upstream.roots import Roots
 from gateway.upstream.transports.base import Transport
 
 log = logging.getLogger(__name__)
 
 _CHANNEL_WAIT = 0.25
 """How long opening waits for the notice channel, so that the first list can rely on it."""
-_AFTERLIFE = 10
-"""How long a cancelled call may still be the source of a message."""
 
 
 class Keeper(Protocol):
@@ -35,6 +36,8 @@ class Keeper(Protocol):
     def changed(self, connection: "Connection", kinds: tuple[Kind, ...], sure: bool) -> None: ...
 
     def updated(self) -> None: ...
+
+    def bound(self, connection: "Connection", roots: Roots) -> None: ...
 
     def lost(self, connection: "Connection", fault: Fault) -> None: ...
 
@@ -45,6 +48,8 @@ class Connection(ABC):
     """Takes calls in the stateless form, and sends them in its server's era."""
 
     stateless: bool
+    has_state = False
+    """Whether the server can keep anything for this connection."""
     offer: Offer
     for_all: bool
     """Whether it can hold nobody's state, or was configured to serve all callers."""
@@ -56,12 +61,17 @@ class Connection(ABC):
         self.key = Key()
         self.keeper: Keeper | None = None
         """Set while the connection is in a pool."""
-        self.used_at = self.opened_at = self.needed_at = clock.now()
+        self.opened_at = self.used_at = self.needed_at = clock.now()
         """The last is when it was last seen to have a subscription or an owner's stream."""
+        self.called_at = 0.0
+        """When it was last given a request that is no list."""
         self.used = False
+        self.tools_run = 0
+        self.notices = 0
+        """How often its lists may have changed."""
         self.watches: dict[str, set[Watch]] = {}
         self.waiting: dict[int, Flight] = {}
-        self._cancelled: dict[tuple[str, str], float] = {}
+        self.cancelled = CancelledCalls()
         self._bare_meta = wire.NULL
         self._quiet: asyncio.Event | None = None
         self._heard: frozenset[str] = frozenset()
@@ -89,7 +99,44 @@ class Connection(ABC):
     @property
     def occupied(self) -> bool:
         """Whether the server may be at work on a call."""
-        return bool(self._senders())
+        return bool(self._senders()) or clock.now() < self.cancelled.tools_due
+
+    def tools_due(self) -> Callable[[], float]:
+        """Tells when the tools that may be running now are all past their deadlines."""
+        running = [each for each in self.waiting.values() if each.call.method == methods.CALL]
+        cancelled = self.cancelled.tools_due
+        return lambda: max([cancelled, *(each.deadline for each in running if not each.expired)])
+
+    @property
+    def has_roots(self) -> bool:
+        """Whether it is settled which roots its server gets."""
+        return False
+
+    def adopt(self, call: Call | None, roots: Roots | None) -> None:  # noqa: B027
+        """From now on the connection is this client's, or with None, nobody's."""
+
+    def takes(self, call: Call, roots: Roots | None) -> bool:
+        """Whether the call can be sent now. If not, `prepare` gets nearer to that."""
+        return True
+
+    async def prepare(self, call: Call, roots: Roots | None) -> bool:
+        """False if the connection will never take the call."""
+        return True
+
+    def given(self, call: Call) -> None:
+        """The pool has chosen it for this call."""
+        self.used = True
+        if self.has_state and call.method not in methods.LISTS:
+            self.called_at = clock.now()
+            self.tools_run += call.method == methods.CALL and self.offer.serves(call.method)
+
+    def needed(self) -> None:
+        self.needed_at = clock.now()
+
+    def _changed(self, kinds: tuple[Kind, ...], sure: bool) -> None:
+        self.notices += 1
+        if self.keeper:
+            self.keeper.changed(self, kinds, sure)
 
     def hears(self, kind: Kind) -> bool:
         return kind.capability in self._heard
@@ -169,13 +216,11 @@ class Connection(ABC):
                 self._bare_meta = sent.copy()
         return result
 
-    def _cancel(self, id: int, call: Call) -> None:
-        now = clock.now()
-        self._cancelled = {who: until for who, until in self._cancelled.items() if until > now}
-        self._cancelled[call.caller.name, call.session] = now + _AFTERLIFE
-        self._send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
+    def _cancel(self, id: int) -> None:
+        self.cancelled.add(self.waiting[id])
+        self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
 
-    def _send_soon(self, body: bytes) -> None:
+    def send_soon(self, body: bytes) -> None:
         async def send() -> None:
             try:
                 await asyncio.wait_for(self.transport.send(body), self._patience)
@@ -190,9 +235,8 @@ class Connection(ABC):
 
     def _senders(self) -> set[tuple[str, str]]:
         """The callers and sessions whose calls a message without an id could belong to."""
-        now = clock.now()
-        recent = {who for who, until in self._cancelled.items() if until > now}
-        return recent | {(call.caller.name, call.session) for call in self._uses()}
+        cancelled = {(each.caller, each.session) for each in self.cancelled.recent()}
+        return cancelled | {(call.caller.name, call.session) for call in self._uses()}
 
     def _uses(self) -> list[Call]:
         return [f.call for f in self.waiting.values() if f.call.method not in methods.LISTS]
@@ -218,8 +262,11 @@ class Connection(ABC):
     def _unrelated(self, message: Message) -> None:
         params = message.params or {}
         if kinds := methods.NOTICES.get(message.method or ""):
-            if self.keeper:
-                self.keeper.changed(self, kinds, True)
+            self._changed(kinds, True)
+        elif message.method == methods.PROGRESS:
+            # Some servers report it on the session's own stream.
+            if type(id := own_id(wire.value(params.get("progressToken")))) is int:
+                self._related(id, message)
         elif message.method == methods.UPDATED:
             self._updated(wire.without_nulls(params))
         elif message.method == methods.LOG and len(self._senders()) == 1 and self._uses():
@@ -254,11 +301,11 @@ class Connection(ABC):
         def switched(is_open: bool) -> None:
             tried.set()
             was, self._heard = self._heard, self._announced() if is_open else frozenset()
-            if was != self._heard and self.keeper:
+            if was != self._heard:
                 # A notice may have been missed on either side of this moment.
                 missed = was | self._heard
                 kinds = tuple(kind for kind in methods.KINDS if kind.capability in missed)
-                self.keeper.changed(self, kinds, False)
+                self._changed(kinds, False)
 
         self._keep_open(listen, switched)
         try:

@@ -11,29 +11,30 @@ from gateway.protocol.call import UNASKED, Call, Reply, Result
 from gateway.protocol.capabilities import Capabilities, Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
+from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields, Message
 from gateway.routing.backend import ANNOUNCED
 from gateway.tasks import Tasks
 from gateway.upstream.adapters.connection import Connection
-from gateway.upstream.adapters.live_call import LiveCall, Question, likeliest_to_ask
+from gateway.upstream.adapters.conversation import Conversation
+from gateway.upstream.adapters.live_call import Question
 from gateway.upstream.adapters.owner import Owner, Streams
 from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.adapters.session_roots import SessionRoots
 from gateway.upstream.adapters.url_flow import url_questions
+from gateway.upstream.habits import Habits
 from gateway.upstream.limiter import Flight
+from gateway.upstream.roots import Roots
 from gateway.upstream.transports.base import Transport, next_id
 from gateway.upstream.transports.streamable import Streamable
 
 _NOT_THIS_ERA = (errors.HEADER_MISMATCH, errors.UNSUPPORTED_VERSION)
-_MAX_QUESTIONS = 100
-"""Unanswered at one time, for one call or outside all calls."""
-
-
-class Shared:
-    keeps_roots = False
-    """Whether the server has been seen to ask for roots outside any call."""
+_TURN_POLL = 0.01
 
 
 class Session(Connection):
+    """One session with a handshake server. For a program, that is one process."""
+
     stateless = False
     has_state = True
 
@@ -42,19 +43,17 @@ class Session(Connection):
         chores: Tasks,
         streams: Streams,
         parking: Parking,
-        shared: Shared,
+        habits: Habits,
         transport: Transport,
         declared: Capabilities,
     ) -> None:
         super().__init__(chores, transport)
-        self.parking = parking
-        self._shared = shared
         self._loop = asyncio.get_running_loop()
         self.capabilities = declared
-        self.live: dict[int, LiveCall] = {}
-        self.owner = Owner(streams)
-        self._outside: dict[str, asyncio.Task[None]] = {}
-        """Questions outside any call, while the owner is being asked."""
+        self._owner = Owner(streams)
+        fixed = self.settings.fixed_roots
+        self._roots = SessionRoots(habits, declared.roots, fixed, self.send_soon, self._ping)
+        self._conversation = Conversation(self, habits, self._roots, self._owner, parking)
         self._level: str | None = None
         self._subscriptions: dict[str, asyncio.Task[Result]] = {}
         self._leaving: dict[str, asyncio.Task[Result]] = {}
@@ -78,6 +77,8 @@ class Session(Connection):
             transport.opening = False
             transport.headers[headers.VERSION] = self.offer.revision
             self.has_state = headers.SESSION in transport.headers
+        if not self.has_state:
+            self._roots.cannot_be_kept()
         self.for_all = not self.has_state or self.settings.server.isolation == "shared"
         await transport.send(wire.notification(methods.INITIALIZED))
         if not isinstance(transport, Streamable):
@@ -85,21 +86,41 @@ class Session(Connection):
         elif self.has_state or self._announced() or self.offer.has("resources", "subscribe"):
             await self._open_channel(partial(transport.listen, transport.events()))
 
-    def adopt(self, call: Call, fresh: bool) -> None:
-        """From now on the session is this client's, and the server should learn its roots."""
-        self.owner.called(call)
-        if self.capabilities.roots and (self._shared.keeps_roots or not fresh):
-            if call.method in methods.USES:
-                self.owner.unsettled = True
-            else:
-                self.roots_changed()
+    # What the pool asks before it gives the session to a call.
+
+    @property
+    def has_roots(self) -> bool:
+        return self._roots.given is not None
+
+    @property
+    def binding(self) -> bool:
+        return self._conversation.binding
+
+    def suits(self, roots: Roots | None) -> bool:
+        return self._roots.suits(roots)
+
+    def adopt(self, call: Call | None, roots: Roots | None) -> None:
+        if call is None:
+            self._roots.has_no_owner()
+        else:
+            self._owner.changed(call)
+            self._roots.owner_came(brings_roots=roots is not None)
+
+    def takes(self, call: Call, roots: Roots | None) -> bool:
+        if call.method not in methods.USES:
+            return True
+        return self._roots.ready_for(roots) and not self._conversation.must_wait(call)
+
+    async def prepare(self, call: Call, roots: Roots | None) -> bool:
+        if not self._roots.ready_for(roots):
+            return await self._roots.settle(roots)
+        await asyncio.sleep(_TURN_POLL)
+        return True
 
     def roots_changed(self) -> None:
-        self._send_soon(wire.notification(methods.ROOTS_CHANGED))
+        self._roots.owner_changed()
 
-    def remember_roots(self, roots: Fields) -> None:
-        if not self.for_all:
-            self.owner.roots = roots
+    # Requests.
 
     async def _own(self, method: str, params: Fields) -> Result:
         id = next_id()
@@ -113,44 +134,38 @@ class Session(Connection):
             if isinstance(error, Fault):
                 raise
 
+    async def _ping(self) -> None:
+        """Only shows that the server has read what was sent before."""
+        with suppress(Fault):
+            await self.check()
+
     async def call(self, flight: Flight) -> Reply:
         call = flight.call
-        if methods.CAPABILITY[call.method] not in self.offer.capabilities:
+        if not self.offer.serves(call.method):
             raise UndeclaredError(call.method)
         id = next_id()
         self.waiting[id] = flight
-        if kind := methods.LISTS.get(call.method):
-            heard = self.hears(kind)
-            try:
-                return {**await self._exchange(id, call), ANNOUNCED: heard}
-            except McpError as error:
-                if error.code != errors.METHOD_NOT_FOUND or call.params:
-                    raise
-                return {ANNOUNCED: heard}
-            finally:
-                self.forget(id)
-        if not self.for_all:
-            self.owner.called(call)
-        if call.method not in methods.USES:
-            try:
-                return await self._exchange(id, call)
-            finally:
-                self.forget(id)
-        task = self._loop.create_task(self._exchange(id, call))
-        live = self.live[id] = LiveCall(self, id, flight, task)
-        task.add_done_callback(partial(self._finished, live))
-        return await live.reply()
+        kind = methods.LISTS.get(call.method)
+        if not (kind or self.for_all):
+            self._owner.called(call)
+        if call.method in methods.USES:
+            request = self._loop.create_task(self._exchange(id, call))
+            return await self._conversation.follow(id, flight, request)
+        try:
+            return await (self._list(id, call, kind) if kind else self._exchange(id, call))
+        finally:
+            self.forget(id)
 
-    def _finished(self, live: LiveCall, task: asyncio.Task[Result]) -> None:
-        self.live.pop(live.id, None)
-        self.forget(live.id)
-        if not task.cancelled():
-            task.exception()
-        live.finished()
+    async def _list(self, id: int, call: Call, kind: Kind) -> Result:
+        announced = {ANNOUNCED: self.hears(kind)}
+        try:
+            return await self._exchange(id, call) | announced
+        except McpError as error:
+            if error.code != errors.METHOD_NOT_FOUND or call.params:
+                raise
+            return announced
 
     async def _exchange(self, id: int, call: Call) -> Result:
-        if self.owner.unsettled and call.method in methods.USES:
-            await self.owner.settle_roots(self.roots_changed, self._shared.keeps_roots)
         # A client that set no level gets a server's usual one, whatever another client has set.
         level = "info" if call.log_level == UNASKED and self._level else call.log_level
         if level and level != self._level:
@@ -161,15 +176,15 @@ class Session(Connection):
         )
         try:
             sink = partial(self._related, id)
-            message = await self.transport.request(id, body, call.trace or {}, sink)
+            message = await self.transport.request(id, body, call.trace or {}, sink, call.claim)
         except Fault as fault:
             message = await self._answer_in(fault, id)
         except asyncio.CancelledError:
-            self._cancel(id, call)
+            self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
             raise
         if message.error is not None:
             for asked in url_questions(wire.error_of(message.error)):
-                self.owner.expect_completion(asked, call.session)
+                self._owner.expect_completion(asked, call.session)
         result = self._result(message)
         for hint in ("resultType", "ttlMs", "cacheScope"):
             result.pop(hint, None)
@@ -219,99 +234,47 @@ class Session(Connection):
             await asyncio.wait([self._leaving[uri]])
             self._leaving.pop(uri, None)
 
+    # What the server sends of its own accord.
+
     def _related(self, id: int, message: Message) -> None:
-        live = self.live.get(id)
-        if live and (question := self._question(message, certain=True)):
-            self._give(live, question)
+        live = self._conversation.live.get(id)
+        if live and (question := _question(message, certain=True)):
+            self._conversation.asked(question, live)
         elif live and live.call.session and message.method == methods.ELICITED:
             live.call.notify(methods.ELICITED, message.params or {})
         else:
             super()._related(id, message)
 
-    def _question(self, message: Message, certain: bool) -> Question | None:
-        id, method = message.id, message.method or ""
-        if id is UNSET or id is None or not capabilities.is_question(method):
-            return None
-        params = wire.without_nulls(message.params or {})
-        params.pop("task", None)
-        return Question(id, method, params, certain)
-
     def _unrelated(self, message: Message) -> None:
         params = message.params or {}
-        if question := self._question(message, certain=False):
-            self.place(question)
+        if question := _question(message, certain=False):
+            self._conversation.asked(question, None)
         elif message.id is not UNSET:
             unknown = errors.method_not_found(message.method or "")
             pong = message.method == methods.PING
-            self._send_soon(
+            self.send_soon(
                 wire.response(message.id, {}) if pong else wire.failure(message.id, unknown)
             )
         elif message.method == methods.CANCELLED:
-            key = str(wire.value(params.get("requestId")))
-            if key in self._outside:
-                self._outside[key].cancel()
-            for live in self.live.values():
-                if withdrawn := live.asked.pop(key, None):
-                    self.owner.closed(withdrawn)
-                    live.wake()
+            self._conversation.withdrawn(str(wire.value(params.get("requestId"))))
         elif message.method == methods.ELICITED:
-            self.owner.completed(params)
+            self._owner.completed(params)
         elif message.method == methods.LOG and not self._uses():
-            self.owner.log(params)
+            self._owner.log(params)
         else:
             super()._unrelated(message)
 
-    def _give(self, live: LiveCall, question: Question) -> None:
-        if len(live.asked) >= _MAX_QUESTIONS:
-            self.refuse(question, "Too many questions are unanswered")
-        else:
-            self.owner.expect_completion(question.params, live.call.session)
-            live.take(question)
-
-    def place(self, question: Question) -> None:
-        """Find whom to ask a question that does not say which call it belongs to."""
-        calls = list(self.live.values())
-        roots = question.method == methods.ROOTS
-        if roots:
-            # Servers ask for roots unprompted, so this is no what to fail a call.
-            self._shared.keeps_roots |= not calls
-            self.owner.roots_asked()
-            calls = [live for live in calls if live.call.capabilities.roots]
-        if calls and len({caller for caller, _ in self._senders()}) > 1:
-            self.refuse(question, "Calls of several people are waiting, and any may have asked")
-        elif calls:
-            self._give(likeliest_to_ask(calls), question)
-        elif len(self._outside) >= _MAX_QUESTIONS:
-            self.refuse(question, "Too many questions are unanswered")
-        else:
-            key = str(question.id)
-            self._outside[key] = self._tasks.spawn(self.owner.ask(question, self.answer))
-            self._outside[key].add_done_callback(lambda _: self._outside.pop(key, None))
-
-    def pace(self) -> None:
-        """Any live call may have asked a question that names none, so all their deadlines pause."""
-        asking = any(not q.certain for live in self.live.values() for q in live.asked.values())
-        pause = self.settings.timeouts.question if asking else 0
-        for live in self.live.values():
-            live.flight.extend(pause + self.settings.server.call_timeout)
-
-    def refuse(self, question: Question, why: str) -> None:
-        self.owner.closed(question)
-        self._send_soon(wire.failure(question.id, McpError(errors.INTERNAL_ERROR, why)))
-
-    async def answer(self, body: bytes) -> None:
-        try:
-            await self.transport.send(body)
-        except Fault as fault:
-            # The call has begun, whatever kept the answer from it.
-            raise self.settings.fault(Cause.BROKEN, fault.what) from None
-
     async def close(self) -> None:
-        tasks = [live.task for live in self.live.values()]
-        for task in tasks:
-            task.cancel()
         try:
-            if tasks:
-                await asyncio.wait(tasks)
+            await self._conversation.close()
         finally:
             await super().close()
+
+
+def _question(message: Message, certain: bool) -> Question | None:
+    id, method = message.id, message.method or ""
+    if id is UNSET or id is None or not capabilities.is_question(method):
+        return None
+    params = wire.without_nulls(message.params or {})
+    params.pop("task", None)
+    return Question(id, method, params, certain)

@@ -1,20 +1,19 @@
-"""What a handshake upstream sends outside any call goes to the client that owns the session."""
+"""What a handshake upstream sends outside any call goes to the client that uses the session."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import math
 from typing import Protocol
 
+from cachetools import FIFOCache
+
+from gateway import clock
 from gateway.protocol import capabilities, errors, methods, wire
 from gateway.protocol.call import Call
-from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields
 from gateway.upstream.adapters.live_call import Question
 
-_ROOTS_WAIT = 1
-_ROOTS_TAKE_EFFECT = 0.05
-"""Servers check new roots against their file system, and do not say when they are done."""
 _MAX_EXPECTED = 1000
+_SHARED_FOR = 120
+"""For this long after another client's call, a question outside any call may be meant for that."""
 
 
 class Streams(Protocol):
@@ -25,64 +24,38 @@ class Streams(Protocol):
     async def ask(self, session: str, method: str, params: Fields) -> Fields | None:
         """The client's answer, or None if it has no stream open."""
 
+    async def has_left(self, session: str, unused_for: float) -> bool:
+        """Whether the client seems to have ended. It has not used the upstream for `unused_for`."""
+
 
 class Owner:
+    """The client that made a session's latest call. Only a handshake client can be reached."""
+
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self._client, self._capabilities = "", capabilities.NONE
-        """The session of the owner's latest call, if a handshake client made it."""
-        self.roots: Fields = {"roots": []}
-        self.unsettled = False
-        """Whether the server may still hold the roots that it was given before it had an owner."""
-        self._announced = False
-        self._asked, self._answered = asyncio.Event(), asyncio.Event()
-        self._expected: dict[str, str] = {}
+        self._called_at = self._other_called_at = -math.inf
+        self._expected: FIFOCache[str, str] = FIFOCache(_MAX_EXPECTED)
+
+    def changed(self, call: Call) -> None:
+        """The session has a new owner, who shares it with none of those before."""
+        self._client, self._called_at, self._other_called_at = call.session, -math.inf, -math.inf
+        self.called(call)
 
     def called(self, call: Call) -> None:
+        if call.session != self._client:
+            self._other_called_at = self._called_at
         self._client, self._capabilities = call.session, call.capabilities
+        self._called_at = clock.now()
 
-    async def settle_roots(self, announce: Callable[[], None], awaited: bool) -> None:
-        """Let a server that keeps roots learn the owner's before it runs the owner's first call."""
-        first, self._announced = not self._announced, True
-        if first:
-            self._asked.clear()
-            self._answered.clear()
-            announce()
-        with suppress(TimeoutError):
-            if awaited:
-                await asyncio.wait_for(
-                    (self._asked if first else self._answered).wait(), _ROOTS_WAIT
-                )
-                await self._answered.wait()
-                await asyncio.sleep(_ROOTS_TAKE_EFFECT)
-        self.unsettled = False
-
-    def roots_asked(self) -> None:
-        self._asked.set()
-
-    def closed(self, question: Question) -> None:
-        """A question has been answered, refused or withdrawn."""
-        if question.method == methods.ROOTS:
-            self._answered.set()
-
-    async def ask(self, question: Question, send: Callable[[bytes], Awaitable[None]]) -> None:
-        client, roots = self._client, question.method == methods.ROOTS
-        try:
-            answer = None
-            if client:
-                if refusal := self._capabilities.refusal(question.method, question.params):
-                    raise refusal.recoded(errors.INTERNAL_ERROR)
-                self.expect_completion(question.params, client)
-                answer = await self._streams.ask(client, question.method, question.params)
-            if roots:
-                answer = self.roots = self.roots if answer is None else answer
-            if answer is None:
-                raise McpError(errors.INTERNAL_ERROR, "No client is there to answer")
-            body = wire.response(question.id, answer)
-        except McpError as error:
-            body = wire.failure(question.id, error)
-        await send(body)
-        self.closed(question)
+    async def ask(self, question: Question) -> Fields | None:
+        """None if nobody can be asked. Raises if the client refuses."""
+        if not self._client or clock.now() - self._other_called_at < _SHARED_FOR:
+            return None
+        if refusal := self._capabilities.refusal(question.method, question.params):
+            raise refusal.recoded(errors.METHOD_NOT_FOUND)
+        self.expect_completion(question.params, self._client)
+        return await self._streams.ask(self._client, question.method, question.params)
 
     def log(self, params: Fields) -> None:
         if self._client:
@@ -94,8 +67,6 @@ class Owner:
         id = wire.text(params.get("elicitationId"))
         if id is not None and client:
             self._expected[id] = client
-            if len(self._expected) > _MAX_EXPECTED:
-                del self._expected[next(iter(self._expected))]
 
     def completed(self, params: Fields) -> None:
         if session := self._expected.pop(wire.text(params.get("elicitationId")) or "", None):

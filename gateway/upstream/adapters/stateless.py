@@ -16,8 +16,10 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.wire import Fields, Message
 from gateway.tasks import Tasks
+from gateway.upstream.adapters import fixed_roots
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.limiter import Flight
+from gateway.upstream.roots import NO_ROOTS
 from gateway.upstream.transports.base import Sink, Transport, discard, next_id
 
 _IDENTITY = Raw(wire.encode(revisions.IDENTITY))
@@ -129,24 +131,25 @@ class Stateless(Connection):
             message = await self._answer_unless_replaced(fault, id)
         except asyncio.CancelledError:
             if self.transport.multiplexed:
-                self._cancel(id, call)
+                self._cancel(id)
             raise
         finally:
             self.forget(id)
         return self._reply(call, self._result(message))
 
     def _params(self, id: int, call: Call) -> Fields:
-        meta = self._request_meta(id, call, _meta(call.capabilities))
+        meta = self._request_meta(id, call, _meta(self.settings.declared(call.capabilities)))
         if call.log_level:
             meta[revisions.LOG_LEVEL] = call.log_level
         params = {"_meta": meta, **call.params}
         if retry := call.retry:
             if retry.refusals:
                 raise next(iter(retry.refusals.values()))
-            if retry.responses is not None:
-                params["inputResponses"] = retry.responses
-            if retry.state is not None:
-                params["requestState"] = retry.state
+            responses, state = fixed_roots.answered(retry, self.settings.fixed_roots or NO_ROOTS)
+            if responses is not None:
+                params["inputResponses"] = responses
+            if state is not None:
+                params["requestState"] = state
         return params
 
     def _reply(self, call: Call, result: Result) -> Reply:
@@ -195,7 +198,8 @@ class Stateless(Connection):
             raise self.settings.fault(Cause.UNUSABLE, "requires input, but asked nothing")
         result.pop("ttlMs", None)
         result.pop("cacheScope", None)
-        return InputRequired(requests, state, extra=result)
+        asked = InputRequired(requests, state, extra=result)
+        return asked if self.settings.fixed_roots is None else fixed_roots.withheld(asked)
 
     async def _listen(self, wanted: Fields, opened: Callable[[], None]) -> None:
         id, transport = next_id(), self.transport
@@ -218,7 +222,7 @@ class Stateless(Connection):
             await asyncio.wait([request])
         finally:
             if request.cancel() and transport.multiplexed and self.keeper:
-                self._send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
+                self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
         if not request.cancelled():
             self._result(request.result())
 

@@ -1,0 +1,127 @@
+"""Telling a client that the state which its tools had built up in a session is gone.
+
+A session that runs a tool leaves a mark in the store, under its key. So when a key gets another
+session and its mark is there, state was lost, however that came about: a crash, the idle limit, a
+reload, a restart of the gateway, a lost replica, or a session that passed to another client.
+"""
+
+import hashlib
+import logging
+
+from msgspec import Raw
+
+from gateway import clock
+from gateway.protocol import methods, wire
+from gateway.protocol.call import Call, InputRequired, Reply
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Fault
+from gateway.protocol.revisions import RESTARTED
+from gateway.state.interface import Store
+from gateway.tasks import Tasks
+from gateway.telemetry.metrics import Counter
+from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.key import Key
+from gateway.upstream.settings import UpstreamSettings
+
+log = logging.getLogger(__name__)
+
+_LASTS, _RENEW_AFTER = 86400, 3600
+_HAS_STATE, _TOLD = b"state", b"told"
+
+
+class Losses:
+    """Owns the marks of one upstream's sessions."""
+
+    def __init__(
+        self, settings: UpstreamSettings, store: Store, count: Counter, chores: Tasks
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._durable = settings.marks_last
+        self._count = count
+        self._chores = chores
+        self._marked: dict[Connection, float] = {}
+        self.untold: set[Connection] = set()
+        """The sessions whose clients are yet to be told."""
+
+    def record(self, why: str) -> None:
+        log.warning("A session's state was lost: %s", why, extra=self._settings.log_extra)
+        self._count[self._settings.name,] += 1
+
+    def _name(self, key: Key) -> str:
+        # Marks in memory are one process's own, whatever another has left in the same folder.
+        owner = "" if self._durable else self._store.replica
+        return "state:" + hashlib.sha256(wire.encode((owner, self._settings.name, key))).hexdigest()
+
+    def _mark(self, key: Key, value: bytes) -> None:
+        self._chores.spawn(self._store.put(self._name(key), value, _LASTS, durable=self._durable))
+
+    async def had_state(self, key: Key) -> bool:
+        if key.is_spare:
+            return False
+        mark = await self._store.get(self._name(key))
+        if mark is None and key.roots:
+            # These clients may have had a part in a session that was then bound to other roots.
+            mark = await self._store.get(self._name(key.unbound))
+        return mark == _HAS_STATE
+
+    def assigned(self, connection: Connection, lost: bool) -> None:
+        """The connection has a new key. `lost` is what `had_state` said of that."""
+        self.closed(connection)
+        if lost:
+            self.untold.add(connection)
+
+    def bound(self, connection: Connection, unbound: Key, alone: bool) -> None:
+        """A shared session now has roots. Unless `alone`, others' tools may have run in it."""
+        if self._marked.pop(connection, None) is not None:
+            self.holds_state(connection)
+            if alone:
+                self.forget(unbound)
+
+    def holds_state(self, connection: Connection) -> None:
+        now = clock.now()
+        if now - self._marked.get(connection, -_LASTS) > _RENEW_AFTER:
+            self._marked[connection] = now
+            self._mark(connection.key, _HAS_STATE)
+
+    def forget(self, key: Key) -> None:
+        self._chores.spawn(self._store.delete(self._name(key)))
+
+    def closed(self, connection: Connection) -> None:
+        self._marked.pop(connection, None)
+        self.untold.discard(connection)
+
+    def _tells(self, connection: Connection, call: Call) -> bool:
+        if connection not in self.untold or call.method not in methods.USES:
+            return False
+        self.untold.remove(connection)
+        if connection not in self._marked:
+            self._mark(connection.key, _TOLD)
+        return True
+
+    @property
+    def _notice(self) -> str:
+        name = self._settings.name
+        return f"(Upstream {name!r} was restarted, and the state of earlier calls to it is lost.)"
+
+    def in_reply(self, connection: Connection, call: Call, reply: Reply) -> Reply:
+        if isinstance(reply, InputRequired) or not self._tells(connection, call):
+            return reply
+        reply["_meta"] = {**reply.get("_meta", {}), RESTARTED: True}
+        if call.method != methods.CALL:
+            # The notice must not be served again from the cache.
+            reply["ttlMs"] = 0
+        elif reply.get("isError") == wire.TRUE:
+            blocks = [
+                *(wire.items(reply.get("content")) or ()),
+                {"type": "text", "text": self._notice},
+            ]
+            reply["content"] = Raw(wire.encode(blocks))
+        return reply
+
+    def in_error(self, connection: Connection, call: Call, error: McpError) -> McpError:
+        """After a fault of the hop, the next result is told instead."""
+        if isinstance(error, Fault) or not self._tells(connection, call):
+            return error
+        message = f"{error.message} {self._notice}"
+        return McpError(error.code, message, error.data, source=error.source, reason=error.reason)

@@ -1,0 +1,96 @@
+"""Which connections close: to make room for another, or because they have been idle.
+
+A session that has run a tool may hold state, so it never closes for another caller. Any other is
+disposable, unless it holds a subscription or is the last one that supplies lists and notices.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from gateway import clock, memory
+from gateway.capacity.shares import within_share
+from gateway.config.model import MIB
+from gateway.protocol import errors
+from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.key import Key
+from gateway.upstream.settings import UpstreamSettings
+
+_MOST = 4096
+_PROCESS_BYTES = 128 * MIB
+"""What one more process is expected to take. Node and Python servers take 60 to 100 MB."""
+_RESERVE_BYTES = 256 * MIB
+_DISPOSABLE_FOR = 120
+_SPARE_FOR = 1
+"""A process that has only listed stays for its client's other lists, and its first call."""
+
+
+def cap(settings: UpstreamSettings, running: int) -> int:
+    """How many connections the upstream may have, given how many it has."""
+    server = settings.server
+    if server.max_connections or not server.command:
+        return server.max_connections or _MOST
+    return min(_MOST, max(2, running + (memory.available() - _RESERVE_BYTES) // _PROCESS_BYTES))
+
+
+def over_share(cap: int, connections: Collection[Connection], own: int) -> bool:
+    """Whether a caller that holds `own` sessions may have no more. Disposable ones are free."""
+    kept = sum(bool(each.tools_run or each.waiting or each.watches) for each in connections)
+    return own > 0 and not within_share(own + 1, max(0, cap - kept - 1))
+
+
+def full(settings: UpstreamSettings, limit: int, whose: str = "") -> errors.McpError:
+    what = f"The number of {whose}connections to {settings.name!r}"
+    setting = "max_connections; with `isolation: shared` all callers use one"
+    return errors.over_limit(what, setting, limit)
+
+
+def first_to_go(idle: Iterable[Connection], newcomer: Key) -> Connection | None:
+    """Spares go first, then other disposable ones, then the newcomer's caller's own."""
+
+    def may_go(each: Connection) -> bool:
+        own = not newcomer.is_spare and each.key.caller == newcomer.caller
+        return own or not each.tools_run
+
+    def order(each: Connection) -> tuple[bool, bool, float]:
+        return bool(each.tools_run), not each.key.is_spare, each.used_at
+
+    return min(filter(may_go, idle), key=order, default=None)
+
+
+def expired(
+    settings: UpstreamSettings,
+    connections: Collection[Connection],
+    is_idle: Callable[[Connection], bool],
+    listened: Callable[[], set[Key]],
+) -> Iterator[Connection]:
+    """Those that have been idle for long enough. `listened` gives the clients with a stream."""
+    longest, now = settings.timeouts.idle_connection, clock.now()
+    last = _last_of_each(connections)
+    for each in list(connections):
+        if not is_idle(each):
+            each.needed()
+            continue
+        idle_for, key = now - max(each.used_at, each.needed_at), each.key
+        if not (each.tools_run or each in last):
+            brief = key.is_spare and settings.server.command
+            if idle_for >= min(longest, _SPARE_FOR if brief else _DISPOSABLE_FOR):
+                yield each
+        elif idle_for >= longest and (each.tools_run or key.forwarded):
+            if (key.unbound if each.tools_run else Key(key.forwarded)) in listened():
+                each.needed()
+            else:
+                yield each
+
+
+def _last_of_each(connections: Collection[Connection]) -> set[Connection]:
+    """For each set of forwarded headers, the connection that would be the last to close."""
+
+    headers = attrgetter("key.forwarded")
+
+    def worth(each: Connection) -> tuple[bool, bool, bool, float]:
+        kept = bool(each.tools_run or each.watches)
+        return kept, not each.key.is_spare, each.used, -each.opened_at
+
+    groups = groupby(sorted(connections, key=headers), headers)
+    return {max(group, key=worth) for _, group in groups}
