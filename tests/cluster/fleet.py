@@ -25,11 +25,11 @@ class Fleet(contextlib.AsyncExitStack):
         self.url = self.nginx.url
         return self
 
-    async def _launch(self, port):
+    async def _launch(self, port, **own):
         replica = Process(self._connect, self._folder / str(port))
         replica.folder.mkdir(exist_ok=True)
         self.push_async_callback(replica.close)
-        await replica.start(self.servers, listen={"port": port}, **self.settings)
+        await replica.start(self.servers, listen={"port": port}, **self.settings | own)
         await replica.settled()
         return replica
 
@@ -55,16 +55,16 @@ class Fleet(contextlib.AsyncExitStack):
         await self.kill(index)
         self.redis.expire(f"*:alive:{name}")
 
+    async def relaunch(self, index, **own):
+        """Starts a replica that has ended, with any settings of its own."""
+        self.replicas[index] = await self._launch(self.ports[index], **own)
+
     async def roll(self, **settings):
         """Replaces the replicas one at a time."""
         self.settings |= settings
         for index in range(len(self.ports)):
             assert await self.stop(index) == 0, self.replicas[index].log
-            await self.restart(index)
-
-    async def restart(self, index):
-        """Starts a replica that has been stopped, with the folder that it had."""
-        self.replicas[index] = await self._launch(self.ports[index])
+            await self.relaunch(index)
 
     @property
     def living(self):

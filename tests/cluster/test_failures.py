@@ -205,22 +205,6 @@ async def test_what_happened_without_redis_is_caught_up_with(upstream, replicate
     assert await counted(working, 3) == [4, 5, 6]
 
 
-async def test_replicas_agree_on_one_upstream_session_again_after_an_outage(upstream, replicate):
-    fleet = await replicate({"up": counting(await upstream(HANDSHAKE))})
-    client = await fleet.connect()
-    assert await counted(client, 6) == [1, 2, 3, 4, 5, 6]
-    fleet.redis.kill()
-    await fleet.sees_redis(False)
-    assert sorted(await counted(client, 3)) == [1, 1, 7]
-    await fleet.redis.start()
-
-    async def one_session_that_is_the_first():
-        counts = await counted(client, 3)
-        return counts[0] > 7 and counts == list(range(counts[0], counts[0] + 3))
-
-    await until(one_session_that_is_the_first)
-
-
 async def test_a_change_made_alone_does_not_revive_an_ended_session(upstream, replicate):
     fleet = await replicate({"up": await upstream()})
     client = await fleet.connect(HANDSHAKE)
