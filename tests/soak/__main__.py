@@ -16,11 +16,14 @@ import psutil
 
 from tests.soak.traffic import Traffic
 from tests.soak.upstreams import WAYS, Upstream
+from tests.soak.windows import Windows
 from tests.support.referee import Referee, envelope_faults, era_faults
 from tests.support.running import Process
 
 WARM_UP = 3000
 """Requests before the starting level is read, so that lazy imports and caches are behind it."""
+WINDOWS_SHARE = 0.05
+"""The part of all requests that goes to the stateful upstreams."""
 REST = 11
 """Seconds in which idle sessions end, and then their sockets, which takes up to twice 4 s."""
 MEMORY_SLACK = 12
@@ -53,6 +56,7 @@ class Soak:
         self.upstreams = [Upstream(way, well, folder) for well in (True, False) for way in WAYS]
         self.sick = [each for each in self.upstreams if not each.well]
         self.gateway, self.referee = Process(None, folder), QuickReferee()
+        self.crowds = []
         self.seed, self.random, self.faults = seed, random.Random(seed), collections.Counter()
 
     def servers(self):
@@ -66,29 +70,45 @@ class Soak:
             endings.push_async_callback(self.gateway.close)
             await self.gateway.start(self.servers(), **SETTINGS)
             self.process = psutil.Process(self.gateway.process.pid)
-            traffic = Traffic(self.gateway.url, self.upstreams, self.referee, self.seed)
+            self.crowds = [self.crowd(Traffic, stateful=False), self.crowd(Windows, stateful=True)]
             await self.all_up()
-            await traffic.send(WARM_UP)
+            await self.send(WARM_UP, stormy=False)
             await asyncio.sleep(REST)
             before = await self.level()
 
-            traffic.outcomes.clear()
-            traffic.stormy = True
-            began, sending = time.monotonic(), asyncio.create_task(traffic.send(requests))
-            await asyncio.gather(sending, self.harm(sending), self.reload(sending))
-            print(f"{requests:,} requests in {time.monotonic() - began:.0f} s:")
-            print(f"  {dict(traffic.outcomes)}\n  {dict(self.faults)}")
-            if not traffic.outcomes["failed by a sick upstream"]:
-                self.referee.fault("no fault was felt", self.faults)
+            await self.storm(requests)
 
             await self.all_up()
-            traffic.stormy = False
-            await traffic.send(1000)
+            await self.send(1000, stormy=False)
             await self.check_return_to(before)
             await self.check_idle()
-            self.check_ledgers(traffic.ran)
+            self.check_ledgers({token for each in self.crowds for token in each.ran})
             await self.check_exit()
         return self.referee.faults
+
+    def crowd(self, kind, stateful):
+        upstreams = [each for each in self.upstreams if each.stateful == stateful]
+        return kind(self.gateway.url, upstreams, self.referee, self.seed)
+
+    async def send(self, requests, stormy):
+        traffic, windows = self.crowds
+        for each in self.crowds:
+            each.stormy = stormy
+            each.outcomes.clear()
+        share = round(requests * WINDOWS_SHARE)
+        await asyncio.gather(traffic.send(requests - share), windows.send(share))
+
+    async def storm(self, requests):
+        traffic, windows = self.crowds
+        began, sending = time.monotonic(), asyncio.create_task(self.send(requests, stormy=True))
+        await asyncio.gather(sending, self.harm(sending), self.reload(sending))
+        print(f"{requests:,} requests in {time.monotonic() - began:.0f} s:")
+        for counts in (traffic.outcomes, windows.outcomes, self.faults):
+            print(f"  {dict(counts)}")
+        if not traffic.outcomes["failed by a sick upstream"]:
+            self.referee.fault("no fault was felt", self.faults)
+        if not windows.outcomes["reset with notice"]:
+            self.referee.fault("no window was told of lost state", self.faults)
 
     async def all_up(self):
         for each in self.upstreams:

@@ -2,6 +2,9 @@
 
 It echoes each request's token, and writes each run of a tool to the ledger before it answers, so
 that a run is on record even if the process is killed at once. It imports little, to start quickly.
+
+Each session keeps a count, and the root that it was last given. On stdio it asks for roots at its
+start and at each notice, and over HTTP only inside its first `count`.
 """
 
 import asyncio
@@ -14,15 +17,13 @@ import sys
 ERA, TRANSPORT, LEDGER = sys.argv[1:4]
 STATELESS = ERA == "2026-07-28"
 CAPABILITIES = {kind: {"listChanged": True} for kind in ("prompts", "tools", "resources")}
+ROOTS_NOTICES = ("notifications/initialized", "notifications/roots/list_changed")
+TOOLS = ("run", "ask", "count")
 LISTS = {
     "prompts/list": {"prompts": [{"name": "echo"}]},
-    "tools/list": {"tools": [{"name": "run", "inputSchema": {"type": "object"}}]},
+    "tools/list": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]},
     "resources/list": {"resources": []},
     "resources/templates/list": {"resourceTemplates": []},
-}
-QUESTION = {
-    "method": "elicitation/create",
-    "params": {"message": "Token?", "requestedSchema": {"type": "object", "properties": {}}},
 }
 ledger = os.open(LEDGER, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 questions, sessions, tasks = {}, {}, set()
@@ -32,26 +33,69 @@ def message(**fields):
     return json.dumps({"jsonrpc": "2.0", **fields}).encode()
 
 
-async def run(params, send):
-    arguments, said = params["arguments"], ""
-    if arguments.get("ask") and STATELESS:
+def form(token):
+    params = {"message": token, "requestedSchema": {"type": "object", "properties": {}}}
+    return {"method": "elicitation/create", "params": params}
+
+
+def spawn(work):
+    tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(tasks.discard)
+    return task
+
+
+async def ask(question, send):
+    """The client's answer, which is empty after an error."""
+    id = os.urandom(8).hex()
+    questions[id] = asyncio.get_running_loop().create_future()
+    await send(message(id=id, **question))
+    return await questions[id]
+
+
+class Session:
+    """What the server keeps for one client."""
+
+    def __init__(self, send=None):
+        self.id, self.capabilities = os.urandom(8).hex(), {}
+        self.folder, self.count = "none", 0
+        self.send, self.listened, self._asking = send, asyncio.Event(), None
+
+    async def take_roots(self):
+        if "roots" in self.capabilities:
+            if self.send is None:
+                await self.listened.wait()
+            for root in (await ask({"method": "roots/list"}, self.send)).get("roots", [])[:1]:
+                self.folder = root["uri"]
+
+    async def counted(self):
+        if TRANSPORT != "stdio":
+            self._asking = self._asking or spawn(self.take_roots())
+            await asyncio.shield(self._asking)
+        self.count += 1
+        return f" {self.id} {self.folder} {self.count}"
+
+
+async def run(params, send, session):
+    tool, arguments, said = params["name"], params["arguments"], ""
+    if tool == "ask" and STATELESS:
         if "inputResponses" not in params:
-            return {"resultType": "input_required", "inputRequests": {"q": QUESTION}}
+            asked = {"q": form(arguments["token"])}
+            return {"resultType": "input_required", "inputRequests": asked}
         said = params["inputResponses"]["q"]["content"]["token"]
     os.write(ledger, arguments["token"].encode() + b"\n")
     if (token := params.get("_meta", {}).get("progressToken")) is not None:
         progress = {"progressToken": token, "progress": 1, "message": arguments["token"]}
         await send(message(method="notifications/progress", params=progress))
-    if arguments.get("ask") and not STATELESS:
-        id = os.urandom(8).hex()
-        questions[id] = asyncio.get_running_loop().create_future()
-        await send(message(id=id, **QUESTION))
-        said = (await questions[id]).get("content", {}).get("token", "refused")
+    if tool == "ask" and not STATELESS:
+        answer = await ask(form(arguments["token"]), send)
+        said = answer.get("content", {}).get("token", "+refused")
+    elif tool == "count":
+        said = await session.counted()
     await asyncio.sleep(arguments.get("delay", 0))
     return {"content": [{"type": "text", "text": arguments["token"] + said}]}
 
 
-async def result_of(request, send):
+async def result_of(request, send, session):
     method, params = request["method"], request.get("params", {})
     hints = {"ttlMs": 200, "cacheScope": "public"} if STATELESS else {}
     if method in LISTS:
@@ -64,7 +108,7 @@ async def result_of(request, send):
             uri = params["uri"]
             return {"contents": [{"uri": uri, "text": uri.removeprefix("memo://")}], **hints}
         case "tools/call", _:
-            return await run(params, send)
+            return await run(params, send, session)
         case "server/discover", True:
             return {"supportedVersions": [ERA], "capabilities": CAPABILITIES, **hints}
         case "subscriptions/listen", True:
@@ -73,6 +117,7 @@ async def result_of(request, send):
             await send(message(method="notifications/subscriptions/acknowledged", params=agreed))
             await asyncio.Future()
         case "initialize", False:
+            session.capabilities = params["capabilities"]
             info = {"name": "soak", "version": "1"}
             return {"protocolVersion": ERA, "capabilities": CAPABILITIES, "serverInfo": info}
         case "ping", False:
@@ -80,37 +125,35 @@ async def result_of(request, send):
     return None
 
 
-async def answer(request, send):
+async def answer(request, send, session):
     """The answer to any message, or None if it has none."""
     if "method" not in request:
         if (waiting := questions.pop(request["id"], None)) and not waiting.done():
             waiting.set_result(request.get("result", {}))
         return None
     if "id" not in request:
+        if TRANSPORT == "stdio" and request["method"] in ROOTS_NOTICES:
+            await session.take_roots()
         return None
-    if (result := await result_of(request, send)) is None:
+    if (result := await result_of(request, send, session)) is None:
         return message(id=request["id"], error={"code": -32601, "message": "Method not found"})
     return message(id=request["id"], result={"resultType": "complete"} | result)
 
 
-def answer_later(request, send):
-    async def work():
-        if reply := await answer(request, send):
-            await send(reply)
-
-    tasks.add(task := asyncio.create_task(work()))
-    task.add_done_callback(tasks.discard)
+async def answer_on_stream(request, session):
+    if reply := await answer(request, session.send, session):
+        await session.send(reply)
 
 
 async def serve_stdio():
     async def send(data):
         os.write(1, data + b"\n")
 
-    reader = asyncio.StreamReader()
+    reader, session = asyncio.StreamReader(), Session(send)
     loop = asyncio.get_running_loop()
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
     async for line in reader:
-        answer_later(json.loads(line), send)
+        spawn(answer_on_stream(json.loads(line), session))
 
 
 async def serve_http():
@@ -129,11 +172,14 @@ async def serve_http():
         if TRANSPORT == "sse" and id is None:
             if request.method != "GET":
                 return web.Response(status=405)
-            sessions[id := os.urandom(8).hex()] = send
-            await send(b"?id=" + id.encode(), b"endpoint")
+            session = Session(send)
+            sessions[session.id] = session
+            await send(b"?id=" + session.id.encode(), b"endpoint")
             await asyncio.Future()
         if sent.get("method") == "initialize" and TRANSPORT == "http":
-            sessions[headers.setdefault("Mcp-Session-Id", os.urandom(8).hex())] = None
+            session = Session()
+            id = headers["Mcp-Session-Id"] = session.id
+            sessions[id] = session
         elif not STATELESS and id not in sessions:
             return web.Response(status=404 if id else 400)
         if request.method == "DELETE":
@@ -141,10 +187,12 @@ async def serve_http():
             return web.Response()
         if request.method == "GET":
             await stream.prepare(request)
+            sessions[id].send = send
+            sessions[id].listened.set()
             await asyncio.Future()
         if TRANSPORT == "sse":
-            answer_later(sent, sessions[id])
-        elif reply := await answer(sent, send):
+            spawn(answer_on_stream(sent, sessions[id]))
+        elif reply := await answer(sent, send, sessions.get(id) or Session()):
             if not stream.prepared:
                 return web.Response(body=reply, content_type="application/json", headers=headers)
             await send(reply)

@@ -4,24 +4,33 @@ import asyncio
 import collections
 import itertools
 import random
+from types import MappingProxyType
 
+from tests.sessions.windows import forms
 from tests.support.client import Client
 from tests.support.links import HttpLink, SseLink, is_answer
 from tests.support.wire import HANDSHAKE, STATELESS, RpcError
 
+TOKENS = map("t{}".format, itertools.count())
 DOORS = [
     *((STATELESS, "/mcp"), (STATELESS, "/mcp"), (HANDSHAKE, "/mcp")),
     *(("2025-06-18", "/mcp"), (HANDSHAKE, "/sse")),
 ]
-MIX = {"get": 35, "call": 25, "progress": 8, "ask": 5, "read": 15, "list": 10, "leave": 2}
-VISIT = 150
-"""Requests after which a client goes, politely or not, and a new one comes."""
 
 
 class Traffic:
+    """Clients of one caller that have no roots, and so share their sessions with upstreams."""
+
+    MIX = MappingProxyType(
+        {"get": 35, "call": 25, "progress": 8, "ask": 5, "read": 15, "list": 10, "leave": 2}
+    )
+    CLIENTS = 24
+    VISIT = 150
+    """Requests after which a client goes, politely or not, and a new one comes."""
+
     def __init__(self, url, upstreams, referee, seed):
         self.url, self.upstreams, self.referee = url, upstreams, referee
-        self.random, self.tokens = random.Random(seed), map("t{}".format, itertools.count())
+        self.random = random.Random(seed)
         self.left = 0
         self.stormy = False
         """Only while this is set may a request to a sick upstream fail."""
@@ -29,17 +38,21 @@ class Traffic:
         self.ran = set()
         """The tokens of the tool calls that have a result."""
 
-    async def send(self, requests, clients=24):
+    async def send(self, requests):
         self.left = requests
         async with asyncio.TaskGroup() as group:
-            for _ in range(clients):
-                group.create_task(self._visits())
+            for seat in range(self.CLIENTS):
+                group.create_task(self._visits(seat))
 
-    async def _visits(self):
+    def _roots(self, seat):
+        return None
+
+    async def _visits(self, seat):
         while self.left > 0:
             revision, path = self.random.choice(DOORS)
             link = (SseLink if path == "/sse" else HttpLink)(self.url + path, {})
-            client = Client(self.referee, link, revision, answers={"token": "+answered"})
+            declared = {"answers": {"token": "+answered"}, "roots": self._roots(seat)}
+            client = Client(self.referee, link, revision, **declared)
             try:
                 await link.open(client)
                 await client.initialize()
@@ -52,16 +65,23 @@ class Traffic:
                 await client.close()
 
     async def _visit(self, client):
-        for _ in range(VISIT):
+        tokens = set()
+        for _ in range(self.VISIT):
             if self.left <= 0:
                 break
             self.left -= 1
-            (kind,) = self.random.choices(list(MIX), MIX.values())
+            (kind,) = self.random.choices(list(self.MIX), self.MIX.values())
             # A frozen upstream holds its callers up, so it must not get most of them.
             well = self.random.random() < 0.75
             upstream = self.random.choice([each for each in self.upstreams if each.well == well])
-            outcome = await self._checked(client, kind, upstream, next(self.tokens))
+            if kind in ("ask", "leave") and self._holds_questions(upstream):
+                # A call may then wait for longer than a sick upstream's time-out allows.
+                kind = kind if well or self.stormy else "call"
+            tokens.add(token := next(TOKENS))
+            outcome = await self._checked(client, kind, upstream, token)
             self.outcomes[outcome] += 1
+        if foreign := set(forms(client)) - tokens:
+            self.referee.fault("a client was shown the questions of others", foreign)
         ids = [each.get("id") for each in client.received if is_answer(each)]
         if len(ids) != len(set(ids)):
             self.referee.fault("a request was answered twice", ids)
@@ -80,8 +100,14 @@ class Traffic:
         else:
             if got == expected:
                 return "abandoned" if got is None else "answered"
+            if got == token + "+refused" and self._holds_questions(upstream):
+                return "question refused"
             self.referee.fault(f"{what} should have got {expected}", got)
         return "wrong"
+
+    def _holds_questions(self, upstream):
+        """Whether the gateway must wait to tell whose question it is, and may have to refuse it."""
+        return (upstream.era, upstream.transport) == (HANDSHAKE, "stdio")
 
     async def _get(self, client, upstream, token):
         return await client.text(f"{upstream.name}__echo", token=token), token
@@ -91,32 +117,34 @@ class Traffic:
 
     async def _list(self, client, upstream, token):
         expected = [f"{each.name}__echo" for each in self.upstreams if each.well]
-        return [name for name in await client.names() if name.startswith("well")], expected
+        return [name for name in await client.names() if name in expected], expected
 
-    async def _call(self, client, upstream, token, meta=None, **arguments):
+    async def _request(self, client, upstream, params):
+        return await client.request("tools/call", params)
+
+    async def _tool(self, client, upstream, tool, token, meta=None):
         # A tool must take a while for a kill to catch it between its run and its answer.
-        arguments["delay"] = 0.1 if self.stormy and not upstream.well else 0
-        params = {"name": f"{upstream.name}__run", "arguments": {"token": token, **arguments}}
-        result = await client.request("tools/call", params | ({"_meta": meta} if meta else {}))
+        arguments = {"token": token, "delay": 0.1 if self.stormy and not upstream.well else 0}
+        params = {"name": f"{upstream.name}__{tool}", "arguments": arguments}
+        result = await self._request(client, upstream, params | ({"_meta": meta} if meta else {}))
         self.ran.add(token)
-        return result["content"][0]["text"], token
+        return result["content"][0]["text"]
+
+    async def _call(self, client, upstream, token):
+        return await self._tool(client, upstream, "run", token), token
 
     async def _progress(self, client, upstream, token):
         client.notices.clear()
-        text, _ = await self._call(client, upstream, token, {"progressToken": 1})
+        text = await self._tool(client, upstream, "run", token, {"progressToken": 1})
         return (text, [each["message"] for each in client.heard("progress")]), (token, [token])
 
     async def _ask(self, client, upstream, token):
         if upstream.era == "2024-11-05":
             return await self._call(client, upstream, token)
-        text, _ = await self._call(client, upstream, token, ask=True)
-        return text, token + "+answered"
+        return await self._tool(client, upstream, "ask", token), token + "+answered"
 
     async def _leave(self, client, upstream, token):
         """A call that its client gives up, by cancelling it or by closing the connection."""
-        if client.stateless and (upstream.era, upstream.transport) == (HANDSHAKE, "stdio"):
-            # It may be carrying another call's question, and nothing would tell that it has gone.
-            return await self._call(client, upstream, token)
         params = {"name": f"{upstream.name}__run", "arguments": {"token": token, "delay": 0.3}}
         call = client.start(client.request("tools/call", params, id=token))
         await asyncio.wait([call], timeout=self.random.uniform(0, 0.03))

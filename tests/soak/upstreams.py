@@ -17,6 +17,8 @@ WAYS = {
     "old-sse": ("2024-11-05", "sse"),
     "new-stdio": (STATELESS, "stdio"),
     "old-stdio": (HANDSHAKE, "stdio"),
+    "stateful-http": (HANDSHAKE, "http"),
+    "stateful-stdio": (HANDSHAKE, "stdio"),
 }
 
 
@@ -26,6 +28,8 @@ class Upstream:
     def __init__(self, way, well, folder):
         self.name, self.well = f"{'well' if well else 'sick'}-{way}", well
         self.era, self.transport = WAYS[way]
+        self.stateful = way.startswith("stateful")
+        """Whether it is the windows' to use, who give it roots and rely on its state."""
         self.ledger = folder / f"{self.name}.ledger"
         server = str(Path(__file__).with_name("server.py"))
         self.arguments = [server, self.era, self.transport, str(self.ledger)]
@@ -42,7 +46,8 @@ class Upstream:
         return bound
 
     def entry(self):
-        settings = {} if self.well else {"call_timeout": 1}
+        # A window's first call may have to start a process.
+        settings = {} if self.well else {"call_timeout": 3 if self.stateful else 1}
         if self._reserved is None:
             return {"command": sys.executable, "args": ["-IS", *self.arguments], **settings}
         return {"url": f"http://127.0.0.1:{self._reserved.getsockname()[1]}/mcp", **settings}
