@@ -218,7 +218,7 @@ async def test_a_call_that_repeats_a_cancelled_one_is_asked(server, two_windows,
     server.upstream.calls("tools/call")[0].task.cancel()
     server.open("a")
 
-    assert await answer(a, "Delete?", after="a") == "a"
+    assert (await call(a, "confirm", after="a", question="Delete?"))["answer"] == "a"
 
 
 @both_eras

@@ -50,7 +50,7 @@ class Conversation:
         self._parking = parking
         self._turns = Turns(habits, connection.cancelled)
         self._questions = Questions(
-            connection.settings, connection.cancelled, self._turns, self._refuse
+            connection.settings, connection.cancelled, self._turns, self._refuse, self._outside_calls
         )
         self.live = self._questions.live
         self._outside: dict[str, asyncio.Task[None]] = {}
@@ -179,12 +179,13 @@ class Conversation:
 
     def asked(self, question: Question, on: LiveCall | None) -> None:
         """`on` is the call on whose own stream the question came."""
-        key = self._connection.key
         if question.method == methods.ROOTS and self._answered_here(question):
             return
-        if self._questions.arrived(question, on):
-            return
-        if question.method == methods.ROOTS and not key.session:
+        if not self._questions.arrived(question, on):
+            self._outside_calls(question)
+
+    def _outside_calls(self, question: Question) -> None:
+        if question.method == methods.ROOTS and not self._connection.key.session:
             self._roots.hold(question)
         elif len(self._outside) >= questions.MOST:
             self._refuse(question, questions.TOO_MANY)

@@ -12,7 +12,7 @@ client's cancelled call could have caused goes to nobody.
 import asyncio
 from collections.abc import Callable
 
-from gateway.protocol import errors, wire
+from gateway.protocol import errors, methods, wire
 from gateway.protocol.errors import McpError
 from gateway.upstream.adapters.cancelled import CancelledCalls
 from gateway.upstream.adapters.live_call import LiveCall, Question
@@ -39,12 +39,19 @@ class Questions:
     """Owns one session's live calls, and the questions that are open during them."""
 
     def __init__(
-        self, settings: UpstreamSettings, cancelled: CancelledCalls, turns: Turns, refuse: Refuse
+        self,
+        settings: UpstreamSettings,
+        cancelled: CancelledCalls,
+        turns: Turns,
+        refuse: Refuse,
+        outside: Callable[[Question], None],
     ) -> None:
+        """`outside` takes over a question that no call turns out to have asked."""
         self._settings = settings
         self._cancelled = cancelled
         self._turns = turns
         self._refuse = refuse
+        self._outside = outside
         self.live: dict[int, LiveCall] = {}
         self.open: dict[str, Question] = {}
         self._held: dict[Question, asyncio.TimerHandle] = {}
@@ -150,11 +157,19 @@ class Questions:
         """The server has answered a call, which therefore asked none of the open questions."""
         for question in self._leave(live):
             if not question.causes:
-                self._close(question, None)
+                self._outlived(question)
             elif not question.shown:
                 self._release(question)
                 self._place(question)
         live.wake()
+
+    def _outlived(self, question: Question) -> None:
+        """A person is not asked twice, but a client gives its roots without them."""
+        if question.certain or (question.shown and question.method != methods.ROOTS):
+            self._close(question, None)
+        else:
+            self.take(question)
+            self._outside(question)
 
     def handed_over(self, live: LiveCall) -> None:
         """A call's result is going out, so another of its client's calls takes its questions."""
