@@ -50,10 +50,10 @@ async def test_fifty_callers_interleave(upstream, serve, seed):
         "sse": await upstream("2024-11-05", "sse"),
         "shared": await upstream(HANDSHAKE),
     }
-    forwarding = {"forward_headers": {"X-Mark": "X-User"}, "cache_ttl": 60}
+    forwarding = {"forward_headers": {"X-Mark": "X-User"}, "cache_ttl": 60, "roots": "client"}
     servers = {name: personal(fake).entry(**forwarding) for name, fake in fakes.items()}
     # With one credential for all, only the gateway keeps this server's sessions apart.
-    servers["shared"] = fakes["shared"].entry()
+    servers["shared"] = fakes["shared"].entry(roots="client")
     auth = keys_of(len(CALLERS))
     for n, mark in enumerate(CALLERS):
         allow = ["*__work", "*__of *", "*__memo://mine", f"*__memo://{mark}"]

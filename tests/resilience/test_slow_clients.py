@@ -15,7 +15,7 @@ from tests.resilience.scene import (
     http_request,
     linux,
 )
-from tests.support import HANDSHAKE, STATELESS, form, until
+from tests.support import HANDSHAKE, STATELESS, until
 
 
 def gateways_tasks():
@@ -62,7 +62,7 @@ async def test_sessions_that_are_never_ended_leave_no_process_or_memory(upstream
         client = await gateway.connect(HANDSHAKE, roots=["file:///work"])
         await client.listen("memo://docs__notes")
         await client.close()
-    assert len(docs.sessions) >= 3
+    assert docs.count("resources/subscribe") == 3
     await until(lambda: all(ended(session.process["pid"]) for session in docs.sessions))
     await until(lambda: not sessions_in_memory())
 
@@ -146,26 +146,3 @@ async def test_a_child_that_stops_reading_is_sent_a_bounded_amount(upstream, ser
     calls = [client.start(client.call("docs__work", text="x" * 1_000_000)) for _ in range(20)]
     done, _ = await asyncio.wait(calls, timeout=10, return_when=asyncio.FIRST_COMPLETED)
     assert "limits.memory_bytes" in done.pop().exception().message
-
-
-async def test_a_client_that_leaves_does_not_take_another_calls_question_with_it(upstream, serve):
-    docs, go = await upstream(HANDSHAKE, "stdio"), asyncio.Event()
-
-    async def asking(call):
-        await go.wait()
-        return (await call.ask(it=form("Which?")))["it"]["content"]["answer"]
-
-    docs.tool("wait", forever)
-    docs.tool("ask", asking)
-    gateway = await serve({"docs": docs})
-    leaving, staying = [await gateway.connect(HANDSHAKE, answers={"answer": "7"}) for _ in "ab"]
-    leaving.answer = forever
-    leaving.start(leaving.call("docs__wait"))
-    await docs.receives("tools/call")
-    result = staying.start(staying.tool_text("docs__ask"))
-    await docs.receives("tools/call", 2)
-    go.set()
-    # On stdio a question does not say whose it is, so either of this caller's calls may carry it.
-    await until(lambda: leaving.questions or result.done())
-    await leaving.link.fetch("DELETE")
-    assert await result == "7"

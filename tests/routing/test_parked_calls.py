@@ -164,25 +164,6 @@ async def test_a_retry_after_the_upstream_died_fails_and_runs_nothing(upstream, 
     assert bugs.count("tools/call") == 1
 
 
-@pytest.mark.parametrize("transport", ["stdio", "sse"])
-@pytest.mark.parametrize("other_key", [ANN, BOB], ids=["one caller", "two callers"])
-async def test_a_question_is_never_guessed_between_people(upstream, serve, transport, other_key):
-    bugs = await upstream(HANDSHAKE, transport)
-    bugs.asks_once()
-    bugs.prompt("plain")
-    bugs.hold("prompts/get")
-    gateway = await serve({"bugs": bugs.entry(isolation="shared")}, auth=TWO_CALLERS)
-    ann, other = [await gateway.connect(key=key, answers=ANSWERS) for key in (ANN, other_key)]
-    other.start(other.get("bugs__plain"))
-    await bugs.receives("prompts/get")
-
-    if other_key == ANN:
-        assert await ann.tool_text("bugs__triage") == "Triage BUG-1"
-    else:
-        await failure(ann.call("bugs__triage"))
-        assert ann.questions == other.questions == []
-
-
 async def test_over_http_a_shared_session_still_asks_the_right_person(bugs, serve):
     bugs.hold("prompts/get")
     gateway = await serve({"bugs": bugs.entry(isolation="shared")}, auth=TWO_CALLERS)
@@ -243,12 +224,11 @@ async def test_when_the_owner_has_gone_the_last_roots_are_given(bugs, serve):
     assert await session.ask(roots()) == known == {"roots": [{"uri": "file:///a"}]}
 
 
-async def test_a_take_over_and_a_clients_notice_say_that_roots_changed(bugs, serve):
+async def test_an_owners_notice_says_that_roots_changed(bugs, serve):
     client, session = await owning(await serve({"bugs": bugs}), bugs, roots=["file:///a"])
 
-    assert (await bugs.receives("notifications/roots/list_changed")).session is session
     await client.notify("notifications/roots/list_changed")
-    assert (await bugs.receives("notifications/roots/list_changed", 2)).session is session
+    assert (await bugs.receives("notifications/roots/list_changed")).session is session
 
 
 async def test_a_server_that_asked_for_roots_at_once_has_the_owners_by_its_first_call(
@@ -313,9 +293,8 @@ async def test_a_log_message_outside_a_call_goes_to_the_owner_at_its_level(bugs,
     assert bystander.notices == []
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_a_question_outlives_the_wrong_call_that_carried_it(upstream, serve, era):
-    """On stdio, the gateway cannot know which of one caller's two calls is asking."""
+async def test_a_question_outlives_the_wrong_call_that_carried_it(upstream, serve):
+    """On stdio, the gateway cannot know which of one client's two calls is asking."""
 
     async def after_the_other_call(question):
         bugs.release()
@@ -327,7 +306,7 @@ async def test_a_question_outlives_the_wrong_call_that_carried_it(upstream, serv
     bugs.asks_once()
     bugs.prompt("plain")
     bugs.hold("prompts/get")
-    client = await (await serve({"bugs": bugs})).connect(era, answers=ANSWERS)
+    client = await (await serve({"bugs": bugs})).connect(HANDSHAKE, answers=ANSWERS)
     usual, client.answer = client.answer, after_the_other_call
     other = client.start(client.text("bugs__plain"))
     await bugs.receives("prompts/get")

@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from tests.sessions.windows import begin, call, forms, window
-from tests.support import ERAS, HANDSHAKE, STATELESS, until
+from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, until
 
 both_eras = pytest.mark.parametrize("revision", ERAS)
 
@@ -78,6 +78,19 @@ async def test_only_the_window_whose_call_asked_is_asked(
     assert (await asking)["answer"] == "a"
     await other
     assert (forms(a), forms(b)) == (["Delete?"], [])
+
+
+async def test_a_question_is_never_guessed_between_callers_that_share(server, serve):
+    gateway = await serve({"up": server.entry(isolation="shared")}, auth=TWO_CALLERS)
+    ann, bob = [await window(gateway, HANDSHAKE, key=key, name=key) for key in (ANN, BOB)]
+    other = await begin(server, bob, "look", "b")
+    asking = ann.start(answer(ann, "Delete?"))
+    await server.has_asked("Delete?")
+    server.open("b")
+
+    assert await asking == ANN
+    await other
+    assert forms(bob) == []
 
 
 async def test_a_call_does_not_hang_because_a_stateless_window_left(server, two_windows):

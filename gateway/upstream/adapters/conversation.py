@@ -50,7 +50,11 @@ class Conversation:
         self._parking = parking
         self._turns = Turns(habits, connection.cancelled)
         self._questions = Questions(
-            connection.settings, connection.cancelled, self._turns, self._refuse, self._outside_calls
+            connection.settings,
+            connection.cancelled,
+            self._turns,
+            self._refuse,
+            self._outside_calls,
         )
         self.live = self._questions.live
         self._outside: dict[str, asyncio.Task[None]] = {}

@@ -165,8 +165,10 @@ class Questions:
 
     def _outlived(self, question: Question) -> None:
         """A person is not asked twice, but a client gives its roots without them."""
-        if question.certain or (question.shown and question.method != methods.ROOTS):
+        if question.certain:
             self._close(question, None)
+        elif question.shown and question.method != methods.ROOTS:
+            self._close(question, _ABANDONED)
         else:
             self.take(question)
             self._outside(question)
