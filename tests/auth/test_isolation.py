@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import ERAS, HANDSHAKE, META, STATELESS, form, roots, until
 
-CALLERS = [f"<{n}>" for n in range(50)]
+CALLERS = [f"({n})" for n in range(50)]
 
 
 def keys_of(callers):
@@ -102,7 +102,7 @@ async def test_fifty_callers_interleave(upstream, serve, seed):
         *(act(n, mark, random.Random(f"{seed} {n}")) for n, mark in enumerate(CALLERS))
     )
     for mark, client in zip(CALLERS, clients, strict=True):
-        assert set(re.findall(r"<\d+>", str(client.received))) == {mark}
+        assert set(re.findall(r"\(\d+\)", str(client.received))) == {mark}
         assert client.heard("progress")
         assert client.questions
     assert fakes["new"].count("resources/read") <= len(CALLERS), "reads were to come from the cache"

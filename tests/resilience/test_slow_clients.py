@@ -48,7 +48,7 @@ async def test_a_client_that_disconnects_mid_call_leaves_nothing(
     await until(lambda: all(gateways_tasks().count(t) <= before.count(t) for t in gateways_tasks()))
 
 
-async def test_sessions_that_are_never_ended_leave_no_process_or_memory(upstream, serve):
+async def test_sessions_that_are_never_ended_leave_one_process_and_no_memory(upstream, serve):
     def sessions_in_memory():
         gc.collect()
         return {each.id for each in gc.get_objects() if type(each) is Session} - others
@@ -63,7 +63,9 @@ async def test_sessions_that_are_never_ended_leave_no_process_or_memory(upstream
         await client.listen("memo://docs__notes")
         await client.close()
     assert docs.count("resources/subscribe") == 3
-    await until(lambda: all(ended(session.process["pid"]) for session in docs.sessions))
+    # One process stays, to supply lists and notices.
+    await until(lambda: sum(not ended(session.process["pid"]) for session in docs.sessions) == 1)
+    await until(lambda: not any(session.subscriptions for session in docs.open_sessions))
     await until(lambda: not sessions_in_memory())
 
 
