@@ -200,6 +200,13 @@ async def test_a_member_is_told_whose_entries_are_missing(docs, upstream, serve,
         "The prompts of gone are missing, since they could not be listed."
     )
 
+    await gone.restart()
+    await gateway.reaches("gone", state="up")
+    await page.clock.install()
+    await page.clock.fast_forward("01:00")
+    await expect(entry(page, "gone__deploy")).to_be_visible()
+    await expect(page.locator("#found")).to_be_empty()
+
 
 async def test_a_tool_has_its_title_and_readable_arguments(docs, serve, visit, expect):
     place = {"type": "object", "properties": {"up": {"$ref": "#/$defs/Place"}}}
@@ -240,6 +247,18 @@ async def test_resources_and_templates_are_named_and_read(docs, serve, visit, ex
     await button(page, "Read").click()
     await until(lambda: len(docs.calls("resources/read")) == 2)
     assert docs.calls("resources/read")[1].params["uri"] == "page://a/b%20c/x%2F%C3%A9?lang=en%26"
+
+
+async def test_binary_contents_are_saved_and_a_huge_text_is_cut(docs, serve, visit, expect):
+    parts = [{"uri": "a://b", "blob": "AAEC"}, {"uri": "a://b", "text": "word " * 100_000}]
+    docs.resource("a://b", {"contents": parts})
+    page = await visit((await serve({"docs": docs})).url)
+    await page.get_by_role("radio", name="Resources").check()
+    await button(page, "Read").click()
+    await expect(page.locator(".message .spelled")).to_have_text("… and 400,000 more characters")
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Save").click()
+    assert (await (await download.value).path()).read_bytes() == b"\0\1\2"
 
 
 async def test_a_hung_prompt_is_cancelled(docs, serve, visit, expect):

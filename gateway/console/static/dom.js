@@ -1,23 +1,29 @@
 // Elements are built from nodes and strings, never from markup, so upstream text stays text.
 // Every string passes through `textNodes`, so no part of the page can hide a character.
 
+import { plural } from "./format.js";
 import { spellOut } from "./invisible.js";
 
+// Laying out more than this would hold up the page.
+const MOST_CHARACTERS = 100_000;
 const MOST_MARKS = 1000;
 
 export const byId = (id) => document.getElementById(id);
 
+const mark = (words) => h("bdi.spelled", {}, new Text(words));
+
 function textNodes(value) {
-  const parts = spellOut(String(value));
-  if (parts.length > 2 * MOST_MARKS) return new Text(parts.join(""));
-  return parts.map((part, index) => (index % 2 ? h("bdi.spelled", {}, part) : new Text(part)));
+  const parts = spellOut(value.slice(0, MOST_CHARACTERS));
+  const marked = (parts.length > 2 * MOST_MARKS ? [parts.join("")] : parts).map((part, index) => (index % 2 ? mark(part) : new Text(part)));
+  const rest = value.length - MOST_CHARACTERS;
+  return rest > 0 ? [...marked, mark(`… and ${plural(rest, "more character")}`)] : marked;
 }
 
 const nodes = (children) =>
   children
     .flat(Infinity)
     .filter(Boolean)
-    .flatMap((child) => (child instanceof Node ? child : textNodes(child)));
+    .flatMap((child) => (child instanceof Node ? child : textNodes(String(child))));
 
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

@@ -2,12 +2,13 @@
 
 import { bringIntoView, byId, fill, h, patch } from "../dom.js";
 import { count, listed, text } from "../format.js";
-import { choice, markOption } from "../widgets.js";
+import { choice, code, markOption } from "../widgets.js";
 import { addressed, setAddress } from "./address.js";
 import { focusEntry, showEntry, titleOf } from "./entry.js";
 import { current, endSearch, find, isIncomplete, kinds, listAll } from "./lists.js";
 
 const MOST_SHOWN = 200;
+const LONGEST_LINE = 200;
 const TYPING_PAUSE_MS = 120;
 const RETRY_MS = 30_000;
 
@@ -41,8 +42,9 @@ function drawOpen() {
 
 function option({ id, definition }, index) {
   const about = [titleOf(kind, definition), text(definition.description)].filter(Boolean);
-  const line = about.map((words, at) => [at > 0 && " · ", h("bdi", {}, words)]);
-  return h("div", { role: "option", id: `entry-${index}` }, h("code", {}, id), h("span.quiet", {}, line));
+  const line = about.map((words) => h("bdi", {}, words.slice(0, LONGEST_LINE)));
+  const attributes = { role: "option", id: `entry-${index}`, "aria-selected": String(id === openId()) };
+  return h("div", attributes, code(id), h("span.quiet", {}, line));
 }
 
 function summary({ entries, missing, stale, problem }) {

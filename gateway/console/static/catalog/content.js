@@ -11,7 +11,9 @@ function media(mimeType, data) {
   const src = `data:${mimeType};base64,${data}`;
   if (type === "image") return h("img", { src, alt: `An image of type ${mimeType}` });
   if (type === "audio") return h("audio", { src, controls: true });
-  return h("p.quiet", {}, `Binary data (${text(mimeType ?? "no type")})`);
+  // Without its own type, a browser never takes the file for a page.
+  const save = h("a", { href: `data:application/octet-stream;base64,${data}`, download: "resource" }, "Save");
+  return h("p.quiet", {}, `Binary data (${text(mimeType ?? "no type")}) `, save);
 }
 
 /** One part of a resource, as text or as media. */

@@ -5,7 +5,7 @@ import { key, send } from "../client.js";
 const ARRIVAL = `arrival ${location.pathname}`;
 const PLACE = `place ${location.pathname}`;
 // Not in the tab's own storage: a provider that signs in by e-mail returns in a new tab.
-const proofOf = (flow) => `proof ${location.pathname} ${flow}`;
+const proofOf = (flow, { name = "" }) => `proof ${location.pathname} ${flow} ${name}`;
 
 function takeFromSession(name) {
   const value = sessionStorage.getItem(name);
@@ -15,14 +15,14 @@ function takeFromSession(name) {
 
 export async function leaveFor(flow, body) {
   const { url, proof } = await send(`${flow}/begin`, body);
-  localStorage.setItem(proofOf(flow), proof);
+  localStorage.setItem(proofOf(flow, body), proof);
   sessionStorage.setItem(PLACE, location.hash);
   location.assign(url);
 }
 
 export async function comeBack(flow, body) {
-  const answer = await send(`${flow}/finish`, { ...body, proof: localStorage.getItem(proofOf(flow)) ?? "" });
-  localStorage.removeItem(proofOf(flow));
+  const answer = await send(`${flow}/finish`, { ...body, proof: localStorage.getItem(proofOf(flow, body)) ?? "" });
+  localStorage.removeItem(proofOf(flow, body));
   return answer;
 }
 
