@@ -117,3 +117,19 @@ async def test_a_member_signs_in_through_the_issuer(
     token = provider.token(f"{url}/mcp", sub="bob")
     assert await (await gateway.connect(key=token)).text("notes__whoami") == "bob"
     assert (await gateway.get("/console/data", {"Authorization": f"Bearer {token}"}))[0] == 403
+
+
+async def test_two_tabs_connect_two_upstreams_at_once(start_notes, serve, browser, expect):
+    servers = {name: (await start_notes()).entry(oauth=PER_CALLER) for name in ("notes", "mail")}
+    gateway = await serve(servers, auth=TWO_CALLERS)
+    first = await browser(gateway.url, ANN)
+    await expect(first.get_by_text("Not connected")).to_have_count(2)
+    async with first.expect_popup() as opened:
+        await first.evaluate("void open(location.href)")
+    tabs = {"notes": first, "mail": await opened.value}
+    for name, tab in tabs.items():
+        await tab.get_by_role("button", name=f"Connect {name}", exact=True).click()
+        await expect(tab.get_by_role("link", name="ann")).to_be_visible()
+    for name, tab in tabs.items():
+        await tab.get_by_role("link", name="ann").click()
+        await expect(news(tab)).to_contain_text(f"{name} is connected")
