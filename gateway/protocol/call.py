@@ -89,7 +89,7 @@ class Retry(msgspec.Struct, frozen=True):
     """How many rounds of questions there have been."""
 
 
-class Call(msgspec.Struct, eq=False, frozen=True):
+class Call(msgspec.Struct, eq=False, frozen=True, weakref=True):
     """One request. Nothing changes it, nor its `params`: a step that adds to it makes a copy."""
 
     method: str

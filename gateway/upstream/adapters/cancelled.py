@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gateway import clock
 from gateway.protocol import methods, wire
@@ -24,13 +26,17 @@ class CancelledCall(NamedTuple):
     request: bytes
     at: float
 
-    def is_repeated_by(self, call: Call) -> bool:
-        same_client = (call.caller.name, call.session) == (self.caller, self.session)
-        return same_client and _digest(call) == self.request
+
+_fingerprints: WeakKeyDictionary[Call, bytes] = WeakKeyDictionary()
+"""A call may be large, and is compared again at each question while it waits."""
 
 
-def _digest(call: Call) -> bytes:
-    return hashlib.sha256(wire.encode((call.method, call.params))).digest()
+def _fingerprint(call: Call) -> bytes:
+    """Equal if the same client makes the same request."""
+    if (known := _fingerprints.get(call)) is None:
+        request = wire.encode((call.caller.name, call.session, call.method, call.params))
+        known = _fingerprints[call] = hashlib.sha256(request).digest()
+    return known
 
 
 class CancelledCalls:
@@ -47,9 +53,14 @@ class CancelledCalls:
             self.tools_due = max(self.tools_due, flight.deadline)
         if call.method not in methods.LISTS:
             who = call.caller.name, call.session, call.capabilities
-            self._calls.append(CancelledCall(*who, _digest(call), clock.now()))
+            self._calls.append(CancelledCall(*who, _fingerprint(call), clock.now()))
 
     def recent(self) -> deque[CancelledCall]:
         while self._calls and self._calls[0].at < clock.now() - _AFTERLIFE:
             self._calls.popleft()
         return self._calls
+
+    def not_repeated_by(self, calls: Iterable[Call]) -> list[CancelledCall]:
+        """The recent ones, less those that their client has made again."""
+        repeated = set(map(_fingerprint, calls)) if self.recent() else ()
+        return [each for each in self._calls if each.request not in repeated]

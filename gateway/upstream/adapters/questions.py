@@ -82,9 +82,8 @@ class Questions:
     def _cancelled_clients(self, question: Question, waiting: list[LiveCall]) -> set[object]:
         return {
             each.session or each
-            for each in self._cancelled.recent()
+            for each in self._cancelled.not_repeated_by(live.call for live in waiting)
             if not each.capabilities.refusal(*_asks(question))
-            and not any(each.is_repeated_by(live.call) for live in waiting)
         }
 
     def _undeclared(self, question: Question, waiting: list[LiveCall]) -> None:

@@ -42,10 +42,11 @@ class Turns:
         if _name(call) not in lone:
             return False
         running = (each for each in live if each.client != own and not each.asked)
-        cancelled = (each for each in self._cancelled.recent() if each.session != own)
+        cancelled = (
+            each for each in self._cancelled.not_repeated_by([call]) if each.session != own
+        )
         return any(each.call.capabilities.takes_questions for each in running) or any(
-            each.capabilities.takes_questions and not each.is_repeated_by(call)
-            for each in cancelled
+            each.capabilities.takes_questions for each in cancelled
         )
 
     def began(self, live: LiveCall, may_ask_roots: bool) -> None:
