@@ -74,7 +74,7 @@ class Core:
         self._lock = _lock(config)
         self._sealer = Sealer(config)
         self._cluster = cluster = cluster_for(config, self._sealer, self.metrics)
-        self._replication = Replication(cluster) if cluster.shared else None
+        self._replication = Replication(cluster, self._budget) if cluster.shared else None
         self._recorder = Recorder(self.metrics, Audit(config), logs_failures=not config.one_off)
         self._streams = Streams(settings, cluster)
         self._parking = Parking(cluster.replica)

@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call, InputRequired, Reply
 from gateway.protocol.errors import McpError
@@ -186,13 +188,19 @@ class Forwarding(Wrapper):
         key = self._upstream.state_key(call)
         if key and call.parked is None and not await self._may_serve(key, call):
             return MOVED
+        budget = self._replication.budget
+        claim = budget.claim(call.caller.name)
         self._serving += 1
         try:
-            return relay.pack_reply(await self._upstream.call(call))
+            # It has arrived whole, so waiting for room would only hold it for longer.
+            if not claim.request(len(payload)):
+                raise budget.refusal(call.caller.name, for_reply=False)
+            return relay.pack_reply(await self._upstream.call(structs.replace(call, claim=claim)))
         except McpError as error:
             return relay.pack_reply(error)
         finally:
             self._serving -= 1
+            claim.release()
 
     async def _may_serve(self, key: Key, call: Call) -> bool:
         if self._replication.leaving:

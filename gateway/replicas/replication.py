@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from gateway.capacity.budget import Budget
 from gateway.state.interface import Cluster, Emit, Handler
 
 MOVED = b"moved"
@@ -21,8 +22,9 @@ class Member(Protocol):
 class Replication:
     """Knows which backend answers for each upstream's name, so that a removed one is let go."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, budget: Budget) -> None:
         self.cluster = cluster
+        self.budget = budget
         self.leaving = False
         """Whether this replica is stopping, and takes no new sessions."""
         self._members: dict[str, Member] = {}

@@ -72,3 +72,18 @@ async def test_a_stream_on_another_replica_opens_no_second_session(upstream, rep
     await client.listen()
     await client.list()
     assert len([each for each in up.sessions if "roots" in each.capabilities]) == 1
+
+
+async def test_a_forwarded_call_counts_against_the_holders_memory(upstream, replicas):
+    up = counting(await upstream(HANDSHAKE))
+    holder, other = await replicas({"up": up})
+    client = await holder.connect(HANDSHAKE)
+    await client.call("up__count")
+    client.link.url = other.url + "/mcp"
+    up.hold("tools/call")
+    call = client.start(client.tool_text("up__count", text="x" * 1_000_000))
+    await up.receives("tools/call", 2)
+    assert await holder.metric("mcp_gateway_memory_bytes") > 2_000_000
+    up.release()
+    assert await call == "2"
+    assert await holder.metric("mcp_gateway_memory_bytes") == 0
