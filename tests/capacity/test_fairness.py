@@ -3,7 +3,7 @@
 import asyncio
 
 from tests.resilience.scene import forever, quick_failure
-from tests.support import until
+from tests.support import HANDSHAKE, until
 from tests.support.running import ANN, BOB, TWO_CALLERS
 
 SHARE = "this caller's share"
@@ -45,6 +45,17 @@ async def test_a_free_place_goes_to_the_caller_with_the_fewest_in_flight(upstrea
     for call in running[:2]:
         call.cancel()
     assert (await docs.receives("tools/call", 6)).arguments == {"who": "bob"}
+
+
+async def test_parked_calls(upstream, serve):
+    bugs = await upstream(HANDSHAKE)
+    bugs.asks_once()
+    gateway = await serve({"bugs": bugs}, auth=TWO_CALLERS, limits={"parked_calls": 5})
+    ann, bob = await two_callers(gateway, answers={"ticket": "BUG-1"})
+    for _ in range(4):
+        assert "requestState" in await ann.once("tools/call", {"name": "bugs__triage"})
+    await quick_failure(ann.call("bugs__triage"), "limits.parked_calls", SHARE)
+    assert await bob.tool_text("bugs__triage") == "Triage BUG-1"
 
 
 async def test_streams(upstream, serve):

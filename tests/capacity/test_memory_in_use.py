@@ -176,6 +176,29 @@ async def test_a_call_that_is_given_up_keeps_nothing(way, upstream, serve):
     await until(lambda: held(gateway) == 0)
 
 
+@pytest.mark.parametrize("end", ["answered", "expired"])
+async def test_a_parked_call_counts_with_all_its_rounds_until_it_ends(end, upstream, serve):
+    async def ask(call):
+        await call.ask(first=form("Which?"))
+        await call.ask(second=form("Sure?"))
+        return "Done"
+
+    bugs = await upstream(HANDSHAKE)
+    bugs.tool("ask", ask)
+    gateway = await serve({"bugs": bugs})
+    client = await gateway.connect(answers={"answer": "yes"})
+    params = {"name": "bugs__ask", "arguments": {"text": "x" * MB}}
+    asked = await client.once("tools/call", params)
+    assert held(gateway) > 2 * MB
+    if end == "expired":
+        await gateway.apply({"bugs": bugs}, timeouts={"question": 0.05})
+    asked = await client.once("tools/call", params | await client.retry_fields(asked))
+    if end == "answered":
+        assert held(gateway) > 4 * MB
+        await client.once("tools/call", params | await client.retry_fields(asked))
+    await until(lambda: held(gateway) == 0)
+
+
 async def test_a_handshake_clients_answer_counts_until_its_call_ends(upstream, serve):
     async def ask(call):
         await call.ask(only=form("Which?"))

@@ -108,6 +108,7 @@ class Conversation:
         except BaseException:
             self._abandon(live)
             raise
+        live.release()
         self._questions.handed_over(live)
         if task.cancelled():
             raise self._connection.settings.disconnected()
@@ -118,6 +119,7 @@ class Conversation:
     def _park(self, live: LiveCall) -> InputRequired:
         resume, abandon = partial(self._resume, live), partial(self._abandon, live)
         ticket = self._parking.park(Parked(self._connection, live.call, resume, abandon))
+        live.keep_counted()
         live.withdrawn = live.task.get_loop().create_future()
         for question in live.asked.values():
             self._owner.expect_completion(question.params, live.call.session)
@@ -139,6 +141,7 @@ class Conversation:
 
     def _abandon(self, live: LiveCall) -> None:
         live.withdrawn = None
+        live.release()
         if live.task.cancel():
             # Until the task has seen that, a question must not pass for another call's.
             self._connection.cancelled.add(live.flight)

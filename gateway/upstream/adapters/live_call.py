@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from gateway.protocol.call import Call, Result
+from gateway.protocol.claim import Claim
 from gateway.protocol.errors import McpError
 from gateway.protocol.wire import Fields, Id
 from gateway.upstream.limiter import Flight
@@ -33,7 +34,17 @@ class Question:
 class LiveCall:
     """A get, call or read on a handshake connection, over all its rounds."""
 
-    __slots__ = ("_wake", "asked", "client", "flight", "id", "refusal", "task", "withdrawn")
+    __slots__ = (
+        "_claims",
+        "_wake",
+        "asked",
+        "client",
+        "flight",
+        "id",
+        "refusal",
+        "task",
+        "withdrawn",
+    )
 
     def __init__(self, id: int, flight: Flight, task: asyncio.Task[Result]) -> None:
         self.id = id
@@ -48,10 +59,21 @@ class LiveCall:
         self.withdrawn: asyncio.Future[None] | None = None
         """Set while the call is parked. It is done when no answer is wanted any more."""
         self._wake: asyncio.Future[None] | None = None
+        self._claims: list[Claim] = []
 
     @property
     def call(self) -> Call:
         return self.flight.call
+
+    def keep_counted(self) -> None:
+        """A parked call outlives its requests, and holds the first and the latest of them."""
+        self.release(keep=1)
+        self.call.claim.retain()
+        self._claims.append(self.call.claim)
+
+    def release(self, keep: int = 0) -> None:
+        while len(self._claims) > keep:
+            self._claims.pop().release()
 
     def changed(self) -> asyncio.Future[None]:
         """Done when the call has a question or its result."""

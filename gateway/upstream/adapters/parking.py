@@ -1,10 +1,12 @@
 """Where a live call waits for a retry that brings the answers to its questions."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from gateway.capacity import shares
+from gateway.capacity.shares import Shares
 from gateway.protocol import errors
 from gateway.protocol.call import Call, Reply
 from gateway.state import names
@@ -27,24 +29,25 @@ class Parking:
     def __init__(self, replica: str) -> None:
         self._replica = replica
         self._calls: dict[str, tuple[Parked, asyncio.TimerHandle]] = {}
-        self._counts: Counter[str] = Counter()
+        self._shares: defaultdict[str, Shares] = defaultdict(Shares)
+        """By upstream."""
 
     def count(self, upstream: str) -> int:
-        return self._counts[upstream]
+        return self._shares[upstream].used
 
     def park(self, parked: Parked) -> str:
         """Gives the ticket by which the retry finds the call."""
-        settings = parked.connection.settings
-        if self._counts[settings.name] >= settings.limits.parked_calls:
+        settings, caller = parked.connection.settings, parked.call.caller.name
+        limit = settings.limits.parked_calls
+        if not self._shares[settings.name].take(caller, limit):
             what = f"The number of calls to {settings.name!r} that wait for an answer"
-            raise errors.over_limit(what, "limits.parked_calls", settings.limits.parked_calls)
+            raise shares.refusal(caller, what, "limits.parked_calls", limit)
         ticket = names.new_id(self._replica)
         loop = asyncio.get_running_loop()
         self._calls[ticket] = (
             parked,
             loop.call_later(settings.timeouts.question, self.abandon, ticket),
         )
-        self._counts[settings.name] += 1
         return ticket
 
     def take(self, ticket: str) -> Parked:
@@ -54,7 +57,7 @@ class Parking:
             )
         parked, expiry = self._calls.pop(ticket)
         expiry.cancel()
-        self._counts[parked.connection.settings.name] -= 1
+        self._shares[parked.connection.settings.name].give_back(parked.call.caller.name)
         return parked
 
     def abandon(self, ticket: str) -> None:
