@@ -5,6 +5,8 @@ from gateway import __version__
 STATELESS = "2026-07-28"
 HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 ALL = (STATELESS, *HANDSHAKE)
+SERVED_AS = {"2024-10-07": "2024-11-05"}
+"""The first TypeScript SDK's servers name a draft, which that SDK's clients still accept."""
 
 WITH_BATCHES = frozenset({"2025-03-26"})
 COMPLETIONS_DECLARED_SINCE = "2025-06-18"

@@ -8,7 +8,12 @@ import pytest
 from aiohttp import web
 
 from tests.bends import BENDS
-from tests.bends.sessions import DISCOVER, refuses_newer_capabilities, refuses_newer_revisions
+from tests.bends.sessions import (
+    DISCOVER,
+    refuses_newer_capabilities,
+    refuses_newer_revisions,
+    second_get_gets_400,
+)
 from tests.support import (
     ANN,
     BOB,
@@ -69,6 +74,67 @@ async def test_a_refused_greeting_is_reported_in_the_servers_first_words(upstrea
 
     assert status["state"] == "down"
     assert f"No {HANDSHAKE}" in status["last_error"]
+
+
+async def stays_in_its_session(docs, gateway, disturbance):
+    """`disturbance` counts how often the server has bent its rule."""
+    docs.tool("plain")
+    client = await gateway.connect()
+    await client.call("docs__plain")
+    before = disturbance()
+    await until(lambda: disturbance() > before + 2)
+    await client.call("docs__plain")
+
+    first, second = docs.calls("tools/call")
+    assert first.session is second.session
+    status = await gateway.status("docs")
+    assert (status["state"], status["last_error"]) == ("up", None)
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        *((200, f'{{"jsonrpc": "2.0", "id": ID, "result": {each}}}') for each in ("[]", "null")),
+        *((status, "No such method") for status in (202, 400, 403, 404, 500)),
+    ],
+)
+async def test_an_odd_answer_to_a_ping_shows_life(upstream, serve, status, body):
+    pings = []
+
+    async def intercept(request, message):
+        if message.get("method") != "ping":
+            return None
+        pings.append(message)
+        return web.Response(status=status, text=body.replace("ID", str(message["id"])))
+
+    docs = await upstream(HANDSHAKE, intercept=intercept)
+    gateway = await serve({"docs": docs}, timeouts={"health_check": 0.02})
+
+    await stays_in_its_session(docs, gateway, lambda: len(pings))
+
+
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+async def test_a_subscription_may_be_answered_with_an_array(upstream, serve, transport):
+    docs = await upstream(HANDSHAKE, transport)
+    docs.resource("note://board")
+    docs.on("resources/subscribe", [])
+    client = await (await serve({"docs": docs})).connect(HANDSHAKE)
+
+    assert await client.request("resources/subscribe", {"uri": "note://docs__board"}) == {}
+    assert docs.count("resources/subscribe") == 1
+
+
+async def test_a_refused_second_stream_costs_no_session_and_is_tried_again(upstream, serve):
+    docs = await upstream(HANDSHAKE)
+    second_get_gets_400(docs)
+    gateway = await serve({"docs": docs}, timeouts={"retry_max": 0.05})
+
+    await stays_in_its_session(
+        docs, gateway, lambda: sum(each.method == "GET" for each in docs.http_requests)
+    )
+
+    docs.intercept = None
+    await docs.watched()
 
 
 async def test_cookies_stay_within_one_callers_session(serve, endings, referee):

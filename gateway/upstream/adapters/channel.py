@@ -22,11 +22,11 @@ async def keep_open(
     settings: UpstreamSettings,
     listen: Listen,
     switched: Callable[[bool], None],
-    failed: Callable[[Fault], None],
+    failed: Callable[[Fault], Awaitable[None]],
 ) -> None:
-    """Ends only if the server refuses: such a channel is absent, not broken.
+    """Ends only if the server refuses from the start: such a channel is absent, not broken.
 
-    `failed` hears when the server has forgotten the connection, or cannot be reached.
+    `failed` hears when the server may have forgotten the connection, or cannot be reached.
     """
     attempt, ever_open = 0, False
 
@@ -41,12 +41,12 @@ async def keep_open(
             await listen(opened)
         except Fault as fault:
             pause = fault.retry_after
-            if (fault.cause is Cause.REFUSED and ever_open) or fault.cause is Cause.UNREACHABLE:
-                failed(fault)
-            absent = fault.cause is Cause.DENIED or fault.http_status in _ABSENT
-            if fault.cause is Cause.REFUSED or (absent and not ever_open):
+            absent = fault.cause in (Cause.REFUSED, Cause.DENIED) or fault.http_status in _ABSENT
+            if absent and not ever_open:
                 switched(False)
                 return
+            if fault.cause in (Cause.REFUSED, Cause.UNREACHABLE):
+                await failed(fault)
         except McpError:
             if not ever_open:
                 switched(False)

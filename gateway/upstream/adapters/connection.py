@@ -16,7 +16,7 @@ from gateway.protocol.lenient import own_id
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields, Message
 from gateway.routing.backend import Watch
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, wait_at_most
 from gateway.upstream.adapters.cancelled import CancelledCalls
 from gateway.upstream.adapters.channel import Listen, keep_open
 from gateway.upstream.key import Key
@@ -286,13 +286,18 @@ class Connection(ABC):
             watch.deliver({**params, "uri": uri})
 
     def _keep_open(self, listen: Listen, switched: Callable[[bool], None]) -> asyncio.Task[None]:
-        def failed(fault: Fault) -> None:
-            if fault.cause is Cause.REFUSED:
-                self.lose(fault)
-            elif self.keeper:
-                self.keeper.unreachable(fault)
+        return self._tasks.spawn(keep_open(self.settings, listen, switched, self._channel_failed))
 
-        return self._tasks.spawn(keep_open(self.settings, listen, switched, failed))
+    async def _channel_failed(self, fault: Fault) -> None:
+        if fault.cause is Cause.REFUSED:
+            # Some servers refuse a stream only because they take the last one for open.
+            try:
+                await wait_at_most(self.check(), self._patience)
+            except Fault as second:
+                if second.cause is Cause.REFUSED:
+                    self.lose(second)
+        elif self.keeper:
+            self.keeper.unreachable(fault)
 
     async def _open_channel(self, listen: Listen) -> None:
         """Keep the channel for list changes open from now on."""

@@ -29,6 +29,8 @@ from gateway.upstream.transports.base import Transport, next_id
 from gateway.upstream.transports.streamable import Streamable
 
 _NOT_THIS_ERA = (errors.HEADER_MISMATCH, errors.UNSUPPORTED_VERSION)
+_FOR_UNKNOWN_METHODS = (200, 202, 204, 400, 403, 404, 405, 500, 501)
+"""Statuses that servers and firewalls give in place of an answer to a method that they lack."""
 _TURN_POLL = 0.01
 
 
@@ -55,8 +57,8 @@ class Session(Connection):
         self._roots = SessionRoots(habits, declared.roots, fixed, self.send_soon, self._ping)
         self._conversation = Conversation(self, habits, self._roots, self._owner, parking)
         self._level: str | None = None
-        self._subscriptions: dict[str, asyncio.Task[Result]] = {}
-        self._leaving: dict[str, asyncio.Task[Result]] = {}
+        self._subscriptions: dict[str, asyncio.Task[None]] = {}
+        self._leaving: dict[str, asyncio.Task[None]] = {}
 
     async def initialize(self, revision: str) -> None:
         params = {
@@ -66,6 +68,7 @@ class Session(Connection):
         }
         result = await self._own(methods.INITIALIZE, params)
         agreed = wire.text(result.get("protocolVersion")) or ""
+        agreed = revisions.SERVED_AS.get(agreed, agreed)
         if agreed not in revisions.HANDSHAKE:
             what = f"answered initialize with the unknown revision {errors.quoted(agreed)}"
             raise self.settings.fault(Cause.UNUSABLE, what)
@@ -80,7 +83,12 @@ class Session(Connection):
         if not self.has_state:
             self._roots.cannot_be_kept()
         self.for_all = not self.has_state or self.settings.server.isolation == "shared"
-        await transport.send(wire.notification(methods.INITIALIZED))
+        try:
+            await transport.send(wire.notification(methods.INITIALIZED))
+        except Fault as fault:
+            if fault.http_status not in _FOR_UNKNOWN_METHODS:
+                raise
+            await self.check()
         if not isinstance(transport, Streamable):
             self._heard = self._announced()
         elif self.has_state or self._announced() or self.offer.has("resources", "subscribe"):
@@ -127,12 +135,30 @@ class Session(Connection):
         body = wire.request(id, method, params)
         return self._result(await self.transport.request(id, body, {}, self._unrelated))
 
-    async def check(self) -> None:
+    async def _acknowledged(self, method: str, params: Fields) -> None:
+        """A request whose result says nothing, and so may have any form. PHP writes `[]`."""
         try:
-            await self._own(methods.PING, {})
+            await self._own(method, params)
+        except Fault as fault:
+            if fault.cause is not Cause.UNUSABLE or fault.http_status:
+                raise
+
+    async def _answers(self, method: str) -> None:
+        """Raise a Fault unless the server answers. Its own error is an answer too."""
+        try:
+            await self._acknowledged(method, {})
         except McpError as error:
             if isinstance(error, Fault):
                 raise
+
+    async def check(self) -> None:
+        try:
+            await self._answers(methods.PING)
+        except Fault as fault:
+            listed = next(filter(self.offer.serves, methods.LISTS), None)
+            if listed is None or fault.http_status not in _FOR_UNKNOWN_METHODS:
+                raise
+            await self._answers(listed)
 
     async def _ping(self) -> None:
         """Only shows that the server has read what was sent before."""
@@ -219,7 +245,7 @@ class Session(Connection):
             await asyncio.wait([leaving], timeout=self._patience / 2)
         request = self._subscriptions.get(uri)
         if request is None:
-            request = self._tasks.spawn(self._own(methods.SUBSCRIBE, {"uri": uri}))
+            request = self._tasks.spawn(self._acknowledged(methods.SUBSCRIBE, {"uri": uri}))
             self._subscriptions[uri] = request
         await asyncio.wait([request])
         if request.cancelled():
@@ -230,7 +256,8 @@ class Session(Connection):
 
     async def unsubscribe(self, uri: str) -> None:
         if uri not in self.watches and self._subscriptions.pop(uri, None) is not None:
-            self._leaving[uri] = self._tasks.spawn(self._own(methods.UNSUBSCRIBE, {"uri": uri}))
+            leaving = self._acknowledged(methods.UNSUBSCRIBE, {"uri": uri})
+            self._leaving[uri] = self._tasks.spawn(leaving)
             await asyncio.wait([self._leaving[uri]])
             self._leaving.pop(uri, None)
 
