@@ -55,7 +55,7 @@ async def test_what_redis_has_lost_comes_back_from_the_files(fleet):
     await Page(fleet.replicas[1], BOB).disconnect()
     await fleet.stop(1)
     fleet.redis.run("FLUSHALL")
-    await asyncio.gather(fleet.relaunch(0), fleet.restart(1))
+    await asyncio.gather(fleet.relaunch(0), fleet.relaunch(1))
     ann, bob = [await fleet.replicas[0].connect(key=key) for key in (ANN, BOB)]
 
     async def right():
