@@ -58,6 +58,26 @@ async def test_parked_calls(upstream, serve):
     assert await bob.tool_text("bugs__triage") == "Triage BUG-1"
 
 
+async def test_a_subscription_does_not_send_all_earlier_ones_again(upstream, serve):
+    docs = await upstream()
+    docs.template("memo://{id}")
+    gateway = await serve({"docs": docs}, auth=TWO_CALLERS)
+    ann, bob = await two_callers(gateway)
+    streams = []
+    for stream in range(3):
+        uris = (f"memo://docs__{stream}-{number}".ljust(8000, "x") for number in range(20))
+        streams.append(await ann.listen(*uris, id=stream))
+    await bob.listen("memo://docs__mine")
+    asked = [each.params["notifications"] for each in docs.calls("subscriptions/listen")]
+    assert max(len(each.get("resourceSubscriptions", ())) for each in asked) < 10
+    await until(lambda: len(docs.subscriptions) == 61)
+    for stream in streams:
+        stream.cancel()
+    await until(lambda: docs.subscriptions == {"memo://mine"})
+    docs.updated("memo://mine")
+    assert (await bob.hears("resources/updated"))["uri"] == "memo://docs__mine"
+
+
 async def test_streams(upstream, serve):
     gateway = await serve({"docs": await upstream()}, auth=TWO_CALLERS, limits={"open_streams": 5})
     ann, bob = await two_callers(gateway)

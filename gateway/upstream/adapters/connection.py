@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Protocol
 
 from gateway import clock
@@ -272,7 +272,8 @@ class Connection(ABC):
         elif message.method == methods.LOG and len(self._senders()) == 1 and self._uses():
             self._log_to(self._uses()[-1], params)
 
-    def _updated(self, params: Fields) -> None:
+    def _updated(self, params: Fields, among: Container[str] | None = None) -> None:
+        """`among` are the subscribed URIs that the notice is meant for, if not all."""
         if self.keeper:
             self.keeper.updated()
         uri = wire.text(params.get("uri"))
@@ -282,7 +283,8 @@ class Connection(ABC):
         wholes = (
             uri[:end] for at, c in enumerate(uri[:2000]) if c in "/#?" for end in (at, at + 1)
         )
-        for watch in {w for whole in (uri, *wholes) for w in self.watches.get(whole, ())}:
+        meant = (whole for whole in (uri, *wholes) if among is None or whole in among)
+        for watch in {w for whole in meant for w in self.watches.get(whole, ())}:
             watch.deliver({**params, "uri": uri})
 
     def _keep_open(self, listen: Listen, switched: Callable[[bool], None]) -> asyncio.Task[None]:

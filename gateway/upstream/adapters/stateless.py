@@ -1,7 +1,7 @@
 """The adapter for stateless upstreams. The core speaks their form, so it adds little."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -18,6 +18,7 @@ from gateway.protocol.wire import Fields, Message
 from gateway.tasks import Tasks
 from gateway.upstream.adapters import fixed_roots
 from gateway.upstream.adapters.connection import Connection
+from gateway.upstream.adapters.uri_groups import UriGroup, UriGroups
 from gateway.upstream.limiter import Flight
 from gateway.upstream.roots import NO_ROOTS
 from gateway.upstream.transports.base import Sink, Transport, discard, next_id
@@ -85,10 +86,7 @@ class Stateless(Connection):
         super().__init__(chores, transport)
         transport.stateless = True
         self._learn(discovered)
-        self._following: asyncio.Task[None] | None = None
-        self._followed: frozenset[str] = frozenset()
-        self._agreed: set[str | None] = set()
-        self._refollowing = asyncio.Lock()
+        self._groups = UriGroups()
 
     def _learn(self, discovered: Fields | None) -> None:
         """A server that does not tell its capabilities is sent everything."""
@@ -201,18 +199,23 @@ class Stateless(Connection):
         asked = InputRequired(requests, state, extra=result)
         return asked if self.settings.fixed_roots is None else fixed_roots.withheld(asked)
 
-    async def _listen(self, wanted: Fields, opened: Callable[[], None]) -> None:
+    async def _listen(
+        self, wanted: Fields, opened: Callable[[], None], group: UriGroup | None = None
+    ) -> None:
         id, transport = next_id(), self.transport
 
         def sink(message: Message) -> None:
             if message.method == methods.ACKNOWLEDGED:
-                if "resourceSubscriptions" in wanted:
+                if group:
                     agreed = wire.fields((message.params or {}).get("notifications")) or {}
                     uris = wire.items(agreed.get("resourceSubscriptions")) or ()
-                    self._agreed = set(map(wire.text, uris))
+                    group.agreed = set(map(wire.text, uris))
                 opened()
             elif message.method == methods.CANCELLED:
                 request.cancel()
+            elif message.method == methods.UPDATED and group:
+                # The server tells each stream that an update concerns.
+                self._updated(wire.without_nulls(message.params or {}), group.members)
             elif message.method != methods.LOG:
                 self._unrelated(message)
 
@@ -227,25 +230,26 @@ class Stateless(Connection):
             self._result(request.result())
 
     async def subscribe(self, uri: str) -> None:
-        await self._refollow()
-        if uri in self.watches and uri not in self._agreed:
+        await self._refollow(group := self._groups.join(uri))
+        if uri in self.watches and uri not in group.agreed:
             raise McpError(errors.INVALID_PARAMS, "No such resource", source="upstream")
 
     async def unsubscribe(self, uri: str) -> None:
-        await self._refollow()
+        if uri not in self.watches and (group := self._groups.leave(uri)):
+            await self._refollow(group)
 
-    async def _refollow(self) -> None:
-        """One stream follows all URIs. Its successor is open before it closes."""
-        async with self._refollowing:
-            wanted = frozenset(self.watches)
-            if wanted == self._followed:
+    async def _refollow(self, group: UriGroup) -> None:
+        """A stream's successor is open before it closes."""
+        async with group.changing:
+            wanted = frozenset(uri for uri in group.members if uri in self.watches)
+            if wanted == group.followed:
                 return
-            successor = await self._follow(wanted) if wanted else None
-            if self._following:
-                self._following.cancel()
-            self._following, self._followed = successor, wanted
+            successor = await self._follow(group, wanted) if wanted else None
+            if group.stream:
+                group.stream.cancel()
+            group.stream, group.followed = successor, wanted
 
-    async def _follow(self, uris: frozenset[str]) -> asyncio.Task[None]:
+    async def _follow(self, group: UriGroup, uris: frozenset[str]) -> asyncio.Task[None]:
         first: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
         def switched(is_open: bool) -> None:
@@ -257,7 +261,7 @@ class Stateless(Connection):
             else:
                 first.set_result(is_open)
 
-        listen = partial(self._listen, {"resourceSubscriptions": sorted(uris)})
+        listen = partial(self._listen, {"resourceSubscriptions": sorted(uris)}, group=group)
         task = self._keep_open(listen, switched)
         # The connection may close, and cancel the task, before the stream has been tried.
         task.add_done_callback(lambda _: None if first.done() else first.set_result(False))
@@ -277,7 +281,7 @@ class Stateless(Connection):
                 raise self.settings.fault(Cause.TIMEOUT, "did not answer a subscription") from None
             raise
 
-    def _updated(self, params: Fields) -> None:
+    def _updated(self, params: Fields, among: Container[str] | None = None) -> None:
         meta = wire.fields(params.pop("_meta", None)) or {}
         meta.pop(revisions.SUBSCRIPTION_ID, None)
-        super()._updated({**params, "_meta": meta} if meta else params)
+        super()._updated({**params, "_meta": meta} if meta else params, among)
