@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ from gateway.protocol.caller import LOCAL, Caller
 from gateway.replicas.connect import cluster_for
 from gateway.replicas.forwarding import Forwarding
 from gateway.replicas.replication import Replication
+from gateway.replicas.restarts import Restarts
 from gateway.routing.backend import Audience, Backend
 from gateway.routing.mount import Mount
 from gateway.routing.naming.lock import Lock
@@ -239,10 +240,6 @@ class Core:
         kinds = self.config.skip_kinds
         return [name for name, kind in kinds.items() if kind not in INTENDED_SKIPS]
 
-    def output(self, name: str) -> Sequence[str] | None:
-        key = self.router.resolve(name, LOCAL)
-        return None if key is None else self.router.mounts[key].backend.status().output
-
     async def close(self) -> None:
         self.ready = False
         await self.front.sessions.close()
@@ -271,6 +268,7 @@ class Gateway(Core):
         from gateway.downstream.transports.http.server import Server
 
         super().__init__(config)
+        self._restarts = Restarts(self._settings, self._cluster, self.router.restart)
         pages = OperatorPages(self, self._recorder, self._members)
         self._http = HttpFront(self.front, pages)
         self._server: Server | None = Server(self.front, self._http)
@@ -298,6 +296,9 @@ class Gateway(Core):
         await super().apply(new)
         await self._http.configure()
 
+    async def restart(self, name: str) -> None:
+        await self._restarts.everywhere(name)
+
     async def drain(self) -> None:
         """The first half of an orderly end; `close` is the second."""
         self.ready = False
@@ -311,4 +312,5 @@ class Gateway(Core):
         server, self._server = self._server, None
         if server:
             await server.close()
+            await self._restarts.close()
             await super().close()

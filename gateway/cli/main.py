@@ -14,7 +14,7 @@ from gateway.config.errors import ConfigError
 
 COMMANDS = (
     *("demo", "serve", "stdio", "check", "list", "get", "export", "lock", "login", "key"),
-    *("usage",),
+    *("usage", "restart"),
 )
 """Each is a module of `commands` with a function `command`."""
 

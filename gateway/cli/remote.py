@@ -1,6 +1,7 @@
 """A running gateway, asked as a stateless client would ask it."""
 
 import asyncio
+import json
 import os
 import re
 from contextlib import aclosing, closing
@@ -9,7 +10,6 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 import typer
-from msgspec import Raw
 
 from gateway import web
 from gateway.cli.options import caller_headers
@@ -70,16 +70,27 @@ class Remote:
         return {key: wire.value(raw) for key, raw in message.result.items()}
 
     async def status(self) -> Json:
-        response, body = await self._send(f"{self._root}/status", {})
+        return await self._as_admin("/status", b"", "upstreams", "see the status")
+
+    async def restart(self, name: str) -> Json:
+        asked = json.dumps({"upstream": name}).encode()
+        return await self._as_admin("/console/restart", asked, "replicas", "restart an upstream")
+
+    async def _as_admin(self, path: str, body: bytes, field: str, purpose: str) -> Json:
+        """A gateway's answer has `field`."""
+        response, body = await self._send(self._root + path, {}, body)
         if response.status == 403 and self._key:
-            raise _failure(f"The key in {KEY_VARIABLE} needs `admin: true` to see the status.")
+            raise _failure(f"The key in {KEY_VARIABLE} needs `admin: true` to {purpose}.")
         try:
-            status = wire.value(Raw(body))
-        except ValueError:
-            status = None
-        if not isinstance(status, dict) or "upstreams" not in status:
-            raise self._unexpected(response)
-        return status
+            answer = json.loads(body)
+        except (ValueError, RecursionError):
+            answer = None
+        match answer:
+            case dict() if field in answer:
+                return answer
+            case {"error": {"message": str(message)}} if message.startswith("Unknown server"):
+                raise _failure(message)
+        raise self._unexpected(response)
 
     async def _send(
         self, url: str, sent: dict[str, str], body: bytes = b"", patience: float | None = _PATIENCE

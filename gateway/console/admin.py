@@ -1,34 +1,42 @@
-"""What the console does for an admin: the figures that it polls, and an upstream's output."""
+"""What the console does for an admin: the figures it polls, a program's output, a restart."""
 
 import uuid
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, Protocol
 
+import msgspec
+
 from gateway.auth.errors import DeniedError
+from gateway.downstream.transports.http.routes import NEEDS_ADMIN, Submitted
 from gateway.protocol import errors
+from gateway.protocol.caller import LOCAL
+from gateway.routing.router import Router
 from gateway.telemetry.metrics import BUCKETS
-from gateway.telemetry.record import TOOL_ERROR
+from gateway.telemetry.record import OK, TOOL_ERROR, Record
 from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.redact import excerpt
+from gateway.telemetry.trail import Trail
 
 Json = dict[str, Any]
 
 _NOT_ERRORS = {TOOL_ERROR, *map(str, errors.MISTAKES)}
+_LONGEST_LINE = 1000
+_CUT_OFF = "Redis is down, so other replicas will restart it only when Redis is back."
 
 
 class Operated(Protocol):
-    """The running gateway. A name is an upstream's key or prefix."""
+    """The running gateway."""
 
     ready: bool
+    router: Router
 
     def status(self) -> Json: ...
 
-    def output(self, name: str) -> Sequence[str] | None:
-        """None if there is no such upstream."""
+    async def restart(self, name: str) -> None: ...
 
 
-def _no_upstream(name: str) -> DeniedError:
-    return DeniedError(404, f"Unknown server: {errors.quoted(name)}")
+class _Chosen(msgspec.Struct):
+    upstream: str
 
 
 class Admin:
@@ -45,10 +53,10 @@ class Admin:
         fetched: dict[str, list[list[int]]] = {}
         for (upstream, _), durations in metrics.fetched.items():
             fetched.setdefault(upstream, []).append(durations.counts)
-        failed, cache, revisions = Counter[str](), Counter[str](), Counter[str]()
-        for (code, source, upstream, _), count in metrics.errors.items():
+        failed, cache, revisions = 0, Counter[str](), Counter[str]()
+        for (code, source, *_), count in metrics.errors.items():
             if source != "client" and code not in _NOT_ERRORS:
-                failed[upstream] += count
+                failed += count
         for (_, result), count in metrics.cache.items():
             cache[result] += count
         for (_, revision), durations in metrics.served.items():
@@ -59,7 +67,7 @@ class Admin:
             "instance": self._instance,
             "totals": {
                 "requests": sum(metrics.requests.values()),
-                "errors": failed.total(),
+                "errors": failed,
                 "rate_limited": rate_limited,
                 "refused": sum(metrics.refusals.values()) - rate_limited,
             },
@@ -68,16 +76,30 @@ class Admin:
             "latest_failures": recorder.activity.latest_failures(),
             "bounds": BUCKETS,
             "latency": {name: _added(rows) for name, rows in fetched.items()},
-            "overhead": _added([durations.counts for durations in metrics.overhead.values()]),
-            "errors": failed,
             "cache": cache,
             "revisions": revisions,
         }
 
+    def _key(self, name: str) -> str:
+        if key := self._gateway.router.resolve(name, LOCAL):
+            return key
+        raise DeniedError(404, f"Unknown server: {errors.quoted(name)}")
+
     def output(self, name: str) -> Json:
-        if (lines := self._gateway.output(name)) is None:
-            raise _no_upstream(name)
-        return {"lines": list(lines)}
+        lines = self._gateway.router.mounts[self._key(name)].backend.status().output
+        return {"lines": [excerpt(line, _LONGEST_LINE) for line in lines]}
+
+    async def restart(self, submitted: Submitted) -> Json:
+        if not (submitted.caller and submitted.caller.admin):
+            raise DeniedError(403, NEEDS_ADMIN)
+        name = self._key(submitted.read(_Chosen).upstream)
+        self._recorder.audit.write(
+            Record(submitted.caller.name, "restart", "", name, OK, request_id=Trail().request_id)
+        )
+        await self._gateway.restart(name)
+        cluster = self._gateway.status()["cluster"]
+        warning = _CUT_OFF if cluster.get("up") is False else None
+        return {"upstream": name, "replicas": cluster.get("replicas") or 1, "warning": warning}
 
 
 def _added(rows: list[list[int]]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -26,7 +26,6 @@ from gateway.protocol.caller import Caller
 from gateway.telemetry import redact
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 Json = dict[str, Any]
 _SIGN_IN = "console sign-in"
@@ -36,13 +35,6 @@ _NO_OWN_URL = "The gateway needs listen.public_url, to tell the provider where t
 
 class _Named(msgspec.Struct):
     name: str
-
-
-def _read(body: bytes, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(body, type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise DeniedError(400, f"The request is malformed: {error}") from None
 
 
 class Members:
@@ -72,7 +64,7 @@ class Members:
 
     def _chosen(self, submitted: Submitted) -> tuple[PersonalAccounts, str, str]:
         """The upstream that a request names, the owner, and a purpose that binds a flow to both."""
-        name, visible = _read(submitted.body, _Named).name, self._visible(submitted.caller)
+        name, visible = submitted.read(_Named).name, self._visible(submitted.caller)
         if submitted.caller is None or name not in visible:
             raise DeniedError(404, f"You have no server {name[:100]!r} to connect.")
         accounts, owner = visible[name], owner_of(submitted.caller)
@@ -106,7 +98,7 @@ class Members:
 
     async def finish_connection(self, submitted: Submitted) -> Json:
         accounts, owner, purpose = self._chosen(submitted)
-        returned = _read(submitted.body, Returned)
+        returned = submitted.read(Returned)
         tokens = await self._flows.finish(purpose, accounts.requests, returned)
         await self._directory.connect(accounts, owner, tokens)
         return await self._changed("connected", accounts, submitted)
@@ -154,5 +146,5 @@ class Members:
 
     async def finish_sign_in(self, submitted: Submitted) -> Json:
         requests, _ = self._console_client(submitted.host)
-        tokens = await self._flows.finish(_SIGN_IN, requests, _read(submitted.body, Returned))
+        tokens = await self._flows.finish(_SIGN_IN, requests, submitted.read(Returned))
         return {"token": tokens.access_token}

@@ -85,6 +85,8 @@ class OperatorPages:
     def action(self, method: str, path: str) -> Action | None:
         if method == "GET" and path.startswith(_CONNECT) and path.count("/") == 2:
             return Action(partial(_to_the_console, path.removeprefix(_CONNECT)), needs_caller=False)
+        if (method, path) == ("POST", "/console/restart"):
+            return Action(self._restart, needs_caller=True)
         name = _FOR_MEMBERS.get((method, path)) or _FOR_ANYBODY.get((method, path))
         if name is None:
             return None
@@ -93,6 +95,9 @@ class OperatorPages:
             return _json(await self._members().run(name, submitted))
 
         return Action(run, needs_caller=(method, path) in _FOR_MEMBERS)
+
+    async def _restart(self, submitted: Submitted) -> Response:
+        return _json(await self._admin.restart(submitted))
 
     def _scrape(self, request: BaseRequest) -> Response:
         from gateway.telemetry import exposition

@@ -53,6 +53,9 @@ class Place(Protocol):
     def versions(self) -> AsyncGenerator[Contents | LibraryError]:
         """The outcome of each look that may have found something new, for ever."""
 
+    def hurry(self) -> None:
+        """Take the next look now."""
+
 
 async def _counted(make: Callable[[], Result], claim: Claim) -> Result:
     """A large answer that finds no room in the budget is dropped, and made again when it has."""
@@ -178,6 +181,9 @@ class Library(Backend):
                 "problems": [asdict(problem) for problem in worst_first[:_SHOWN_PROBLEMS]],
             },
         )
+
+    def restart(self) -> None:
+        self._place.hurry()
 
     def reconfigure(self, server: Server) -> bool:
         return all(getattr(server, key) == getattr(self._server, key) for key in _PLACE)

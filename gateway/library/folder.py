@@ -55,6 +55,9 @@ class Folder:
         finally:
             await tasks.close()
 
+    def hurry(self) -> None:
+        self._touched.set()
+
     def _look(self) -> tuple[Contents | LibraryError | None, float]:
         """What there is now, unless it is as before; and the processor time that this took."""
         began = time.thread_time()

@@ -19,7 +19,7 @@ from gateway.library.contents import Contents
 from gateway.library.files.reader import Reader
 from gateway.library.problems import LibraryError, Problem
 from gateway.protocol.reasons import Reason
-from gateway.tasks import backoff
+from gateway.tasks import backoff, wait_at_most
 from gateway.telemetry.redact import excerpt
 
 _FETCHED, _SERVED = "refs/library/fetched", "refs/library/served"
@@ -66,6 +66,7 @@ class Repository:
         name = re.split(r"[/:\\]", self._url.rstrip("/"))[-1].removesuffix(".git")
         self._above = ("", name, *PurePosixPath(self._folder).parts)[-2:]
         self._contents: Contents | None = None
+        self._hurried = asyncio.Event()
 
     async def versions(self) -> AsyncGenerator[Contents | LibraryError]:
         if not self._fetch_first and (stored := await self._stored()):
@@ -84,9 +85,12 @@ class Repository:
                 failures = 0
                 yield latest
             # With nothing to serve, a long `refresh` would be a long outage.
-            await asyncio.sleep(
-                self._refresh if self._contents else backoff(failures + 3, self._refresh)
-            )
+            pause = self._refresh if self._contents else backoff(failures + 3, self._refresh)
+            await wait_at_most(self._hurried.wait(), pause)
+            self._hurried.clear()
+
+    def hurry(self) -> None:
+        self._hurried.set()
 
     async def _stored(self) -> Contents | None:
         with suppress(LibraryError):

@@ -7,7 +7,7 @@ transport, or how it keeps connections. The simplest backend implements `call`, 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -56,8 +56,8 @@ class Status:
     parked: int = 0
     serving: bool = False
     """Whether a client waits for one of the calls in flight, so that a stop should wait too."""
-    output: Sequence[str] = ()
-    """The last lines that its program printed, redacted."""
+    output: Iterable[str] = ()
+    """The last lines that its program printed, not yet redacted. False if there are none."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further fields for `/status`."""
 
@@ -190,6 +190,9 @@ class Backend(ABC):
 
     @abstractmethod
     def status(self) -> Status: ...
+
+    def restart(self) -> None:  # noqa: B027
+        """Serve later calls from a fresh start, and let the calls in flight end as they began."""
 
     def reconfigure(self, server: Server) -> bool:
         """Carry on under a changed entry. False if the change needs a new backend."""

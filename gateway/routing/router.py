@@ -1,6 +1,7 @@
 """The core's one entrance: it takes a call in the stateless form and gives a reply."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import MERGED, Call, Endpoint, Reply
 from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError
-from gateway.routing.backend import Audience, Backend, ClientEvent, Status
+from gateway.routing.backend import Audience, Backend, Change, ClientEvent, Status
 from gateway.routing.calls import prompt_tools, search_tools
 from gateway.routing.calls.dispatch import Dispatcher
 from gateway.routing.calls.skills import Lookups
@@ -36,6 +37,8 @@ from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.traffic import Traffic
 from gateway.telemetry.trail import Trail
+
+log = logging.getLogger(__name__)
 
 _MAX_VIEWS = 1000
 _MAX_LINKS = 10_000
@@ -168,6 +171,13 @@ class Router:
             backend.start()
             traffic.begin_anew()
         return Mount(backend, config, lock, traffic, self._cluster, self._warnings.listed)
+
+    def restart(self, name: str) -> None:
+        mount = self.mounts[name]
+        log.info("Restarting", extra=mount.log_extra)
+        mount.backend.restart()
+        mount.traffic.begin_anew()
+        self.notices.changed(name, Change())
 
     def _may_list(self, name: str, kind: methods.Kind) -> bool:
         return name not in self.mounts or self.mounts[name].may_list(kind)

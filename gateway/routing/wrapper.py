@@ -68,6 +68,9 @@ class Wrapper(Backend):
     def status(self) -> Status:
         return self._inner.status()
 
+    def restart(self) -> None:
+        self._inner.restart()
+
     def reconfigure(self, server: Server) -> bool:
         return self._inner.reconfigure(server)
 

@@ -20,6 +20,7 @@ from gateway.upstream.adapters.stateless import Stateless, own_request
 from gateway.upstream.greeting import Greeting, plainer
 from gateway.upstream.settings import Forwarded, UpstreamSettings
 from gateway.upstream.transports.base import Transport, next_id
+from gateway.upstream.transports.last_lines import LastLines
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.transports.sse import Sse
 from gateway.upstream.transports.stdio import Stdio
@@ -47,7 +48,8 @@ class Dialer:
         self.settings = settings
         self.remote = remote
         self.chores = chores
-        self.new_process = partial(Stdio, settings, is_down)
+        self.last_lines = LastLines()
+        self.new_process = partial(Stdio, settings, is_down, self.last_lines)
         self.new_session = new_session
         self.transport: str = "stdio" if self.remote is None else settings.server.transport
         self.revision: str | None = None

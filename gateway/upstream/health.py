@@ -15,6 +15,10 @@ Only `succeeded` and `_failed` change the state. Other parts report what they sa
 
 A fault about one caller's own headers never counts. While the upstream is down, calls fail at once
 and checks repeat with growing pauses.
+
+An HTTP server that has answered nothing for a while is checked. If it does not answer that soon, it
+is `silent`, which the operator sees as down. Calls still go to it, since a server that runs a tool
+on its only thread looks just the same, until a check fails with no tool left to explain that.
 """
 
 import asyncio
@@ -41,6 +45,8 @@ log = logging.getLogger(__name__)
 _QUICK = (Cause.UNREACHABLE, Cause.FAILED, Cause.DENIED, Cause.BUSY)
 _FREE_LOOKS = 10
 """In one outage. Later ones are spaced, since the server has the work of answering them."""
+_EARLY = 0.01
+"""By how much an event loop's timer may fire too soon."""
 _FLAPPING = 5
 """This many short lives in a row."""
 _SECOND_LOOK = 0.1
@@ -72,6 +78,8 @@ class Health:
         self.state: Literal["starting", "up", "down"] = "starting"
         self.fault: Fault | None = None
         """Why the upstream is down."""
+        self.silent = False
+        self._heard_at = clock.now()
         self.last_error: Incident | None = None
         self._pauses: dict[Forwarded, tuple[float, Fault]] = {}
         """`Retry-After`, for each set of forwarded headers."""
@@ -143,7 +151,21 @@ class Health:
             text = fault.what + (f": {fault.detail}" if fault.detail else "")
             self.last_error = Incident(text, fault.reason, clock.wall())
 
+    def heard(self) -> None:
+        """The server has answered a request, in any way."""
+        self._heard_at = clock.now()
+        if self.silent:
+            self.silent = False
+            log.info("It answers again", extra=self._settings.log_extra)
+
+    def restarted(self, reopen: bool) -> None:
+        """The server gets a new chance at once, with its past crashes forgotten."""
+        self._attempt = self._crashes = self._kills = 0
+        if (reopen or self.fault) and not self._pool.opening:
+            self._tasks.spawn(self._pool.probe(self._witness))
+
     def succeeded(self) -> None:
+        self.heard()
         was, self.state, self.fault = self.state, "up", None
         self._looks = 0
         if was != "up":
@@ -162,7 +184,7 @@ class Health:
             self._log(logging.WARNING, "Down")
         if self.state == "up" and clock.now() - self._up_since > self._longest:
             self._attempt = 0
-        self.state, self.fault = "down", fault
+        self.state, self.fault, self.silent = "down", fault, False
         if call:
             self._note_caller(call)
         if self._recovery is None or self._recovery.done():
@@ -324,12 +346,17 @@ class Health:
             return False
         raise fault
 
+    def _tools_due(self, connection: Connection) -> list[Callable[[], float]]:
+        """A URL is one server, which any session's tool may keep busy."""
+        others = self._pool.all_open() if self._settings.server.url else ()
+        return [each.tools_due() for each in {connection, *others}]
+
     async def _ask(self, connection: Connection, patience: float) -> None:
         """A server that runs tools on its only thread cannot answer until they end."""
-        due, checking = connection.tools_due(), self._tasks.spawn(connection.check())
+        dues, checking = self._tools_due(connection), self._tasks.spawn(connection.check())
         try:
             await asyncio.wait([checking], timeout=patience)
-            while not checking.done() and clock.now() < due():
+            while not checking.done() and any(clock.now() < due() for due in dues):
                 await asyncio.wait([checking], timeout=_SECOND_LOOK)
             if not checking.done():
                 raise TimeoutError
@@ -338,15 +365,36 @@ class Health:
             checking.cancel()
 
     async def _patrol(self) -> None:
-        """Notice an HTTP upstream that went away while idle."""
+        """Notice an HTTP upstream that has died or frozen, with or without calls in flight."""
         while self._settings.server.url:
             every = self._settings.timeouts.health_check
-            await asyncio.sleep(every)
+            left = self._heard_at + every - clock.now()
+            await asyncio.sleep(left if left > 0 else every)
             self._forget_the_past()
-            now, connections = clock.now(), self._pool.connections.values()
-            active = any(c.waiting or now - c.used_at < every for c in connections)
-            if connections and not (active or self._pauses):
-                self._verify()
+            connection = next(iter(self._pool.connections.values()), None)
+            quiet = clock.now() - self._heard_at >= every - _EARLY
+            if connection and quiet and not (self.fault or self._pauses):
+                await self._check_for_silence(connection)
+
+    async def _check_for_silence(self, connection: Connection) -> None:
+        asked_at = clock.now()
+        try:
+            await asyncio.wait_for(connection.check(), self._settings.timeouts.connect / 2)
+        except TimeoutError:
+            if self._heard_at >= asked_at or self.fault:
+                return
+            if not self.silent:
+                self.silent = True
+                what = f"has answered nothing for {clock.now() - self._heard_at:.0f} s"
+                what += ", not even a check; it is frozen, or a tool keeps it busy"
+                self._note(self._settings.fault(Cause.TIMEOUT, what), None)
+                self._log(logging.WARNING, "Down")
+        except Fault:
+            pass
+        else:
+            self.heard()
+            return
+        await asyncio.wait([self._verify()])
 
     async def close(self) -> None:
         await self._tasks.close()

@@ -13,6 +13,7 @@ from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import Kind
+from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Backend, Change, ClientEvent, Fetch, Status, T, Watch
 from gateway.state.interface import Store
 from gateway.tasks import Tasks, wait_while
@@ -95,6 +96,13 @@ class Upstream(Backend):
         self._pool.start()
         self._health.start()
 
+    def restart(self) -> None:
+        running = bool(self._pool.connections)
+        self._lists.forget()
+        self._slow.clear()
+        self._pool.restart()
+        self._health.restarted(reopen=running)
+
     def reconfigure(self, server: Server) -> bool:
         return self._settings.take(server)
 
@@ -169,7 +177,10 @@ class Upstream(Backend):
                 self._health.unanswered(connection)
             raise
         except McpError as error:
+            if error.reason is Reason.UPSTREAM_ERROR:
+                self._health.heard()
             raise self._losses.in_error(connection, flight.call, error) from None
+        self._health.heard()
         return (
             self._losses.in_reply(connection, flight.call, reply) if self._losses.untold else reply
         )
@@ -350,7 +361,7 @@ class Upstream(Backend):
         dialer, limiter = self._dialer, self._limiter
         era = dialer.revision and ("stateless" if self.shares_answers else "handshake")
         return Status(
-            self._health.state,
+            "down" if self._health.silent else self._health.state,
             "http" if dialer.transport == "auto" else dialer.transport,
             dialer.revision,
             self._health.last_error,
@@ -360,6 +371,7 @@ class Upstream(Backend):
             queued=limiter.queued,
             parked=self._parking.count(self.name),
             serving=any(flight.call.method in methods.USES for flight in limiter.flights),
+            output=dialer.last_lines,
             details={"era": era},
         )
 

@@ -9,7 +9,7 @@ async def test_version_and_help(cli):
     assert (await cli("--version")).out.strip() == f"prompt-gateway {__version__}"
     commands = (await cli("--help")).out.partition("Commands:\n")[2].splitlines()
     assert " ".join(row.split()[0] for row in commands) == (
-        "demo serve stdio check list get export lock login key usage"
+        "demo serve stdio check list get export lock login key usage restart"
     )
 
 

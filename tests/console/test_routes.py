@@ -70,7 +70,7 @@ async def test_the_data_counts_each_upstreams_requests_and_failures(upstream, se
     await failure(client.get("docs__breaks"))
 
     data = json.loads((await gateway.get("/console/data"))[1])
-    assert data["errors"] == {"docs": 1}
+    assert data["totals"]["errors"] == 1
     assert data["revisions"] == {"2026-07-28": 2}
     assert len(data["latency"]["docs"]) == len(data["bounds"]) + 1
     fetched = await gateway.metric("mcp_client_operation_duration_seconds_count", upstream="docs")

@@ -60,7 +60,7 @@ class Timeouts(Section):
         "How long a stdio server may ignore `server/discover` before it also gets `initialize`.", 2
     )
     retry_max: Timeout = setting("The longest pause between tries of a server that is down.", 10)
-    health_check: Timeout = setting("How often an idle HTTP server is probed.", 30)
+    health_check: Timeout = setting("How long an HTTP server may be quiet before it is checked.", 5)
     question: Timeout = setting("How long a parked call waits for the client's answer.", 600)
     idle_connection: Timeout = setting(
         "How long an idle connection to a handshake server is kept.", 1800

@@ -39,7 +39,7 @@ from gateway.tasks import Tasks, wait_at_most, wait_while
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.adapters.owner import Streams
-from gateway.upstream.detect import Dialer
+from gateway.upstream.detect import Declare, Dialer
 from gateway.upstream.habits import Habits
 from gateway.upstream.key import Key
 from gateway.upstream.pool import room
@@ -107,6 +107,9 @@ class Pool:
         self._wish: Capabilities | None = None
         self._had_client = False
         self._retiring: set[Connection] = set()
+        self._outgoing: dict[Connection, asyncio.Task[None]] = {}
+        """The processes that a restart is replacing, each with its closing."""
+        self._dials: set[asyncio.Timeout] = set()
         self._tasks = Tasks(McpError)
 
     def start(self) -> None:
@@ -119,6 +122,10 @@ class Pool:
     @property
     def busy(self) -> bool:
         return any(connection.waiting for connection in self.connections.values())
+
+    def all_open(self) -> list[Connection]:
+        """Those that only finish their last calls too."""
+        return [*self.connections.values(), *self._retiring]
 
     # Giving a call its connection.
 
@@ -366,9 +373,8 @@ class Pool:
             return declared
 
         await self._habits.recall()
-        self.launched_at = clock.now()
         try:
-            opened = await self._dialer.open(declare, key.forwarded)
+            opened = await self._dial(declare, key.forwarded)
         except Fault as fault:
             self._observer.not_opened(fault, call)
             raise
@@ -386,6 +392,27 @@ class Pool:
             opened.adopt(call if key.is_owned else None, None)
             self._observer.assigned(opened)
         self._observer.opened()
+
+    async def _dial(self, declare: Declare, forwarded: Forwarded) -> Connection:
+        """A restart makes it begin again. The old processes may hold a port or a lock."""
+        alone = self._habits.runs_once or self._settings.server.isolation == "shared"
+        while True:
+            if ending := [end for old, end in self._outgoing.items() if alone or not old.waiting]:
+                await asyncio.wait(ending)
+            overlaps, self.launched_at = bool(self._outgoing), clock.now()
+            dial = asyncio.timeout(None)
+            try:
+                async with dial:
+                    self._dials.add(dial)
+                    return await self._dialer.open(declare, forwarded)
+            except TimeoutError:
+                continue
+            except Fault as fault:
+                if not overlaps or fault.reason is not Reason.EXITED:
+                    raise
+                alone = True
+            finally:
+                self._dials.discard(dial)
 
     def _drop_other_sorts(self, opened: Connection) -> None:
         other = next(iter(self.connections.values()), None)
@@ -423,7 +450,10 @@ class Pool:
         async def close() -> None:
             if not now:
                 await connection.drained()
-            await connection.close()
+            try:
+                await connection.close()
+            finally:
+                self._outgoing.pop(connection, None)
             self._retiring.discard(connection)
 
         self._retiring.add(connection)
@@ -458,6 +488,16 @@ class Pool:
             if connection.tools_run:
                 self._losses.record("its entry in the config changed")
 
+    def restart(self) -> None:
+        """Every connection closes once its calls have ended, and takes no more."""
+        while self._dials:
+            self._dials.pop().reschedule(0)
+        self.offers = {}
+        for connection in list(self.connections.values()):
+            closing = self.drop(connection, "an operator restarted it")
+            if closing and self._settings.server.command:
+                self._outgoing[connection] = closing
+
     def drop_where(self, concerned: Callable[[Key], bool], why: str) -> None:
         for key, connection in list(self.connections.items()):
             if concerned(key):
@@ -489,7 +529,7 @@ class Pool:
 
     async def close(self) -> None:
         await self._tasks.close()
-        connections = [*self.connections.values(), *self._retiring]
+        connections = self.all_open()
         for connection in connections:
             self.directory.remove(connection)
             connection.keeper = None

@@ -43,6 +43,7 @@ class RememberedLists:
         self._settings = settings
         self._store = store if settings.server.command and not settings.one_off else None
         self._chores = chores
+        self._store_is_current = True
         self._lists: LRUCache[tuple[Key, Kind], Remembered] = LRUCache(
             _MOST_BYTES, lambda each: len(each.entries) + _OVERHEAD
         )
@@ -87,13 +88,19 @@ class RememberedLists:
 
     async def nearest(self, key: Key, kind: Kind) -> Remembered | None:
         """The last list for these headers whose capabilities are most like the key's."""
-        if (key, kind) not in self._lists and self._store:
+        if (key, kind) not in self._lists and self._store and self._store_is_current:
             stored = await self._store.get(self._name(key, kind))
             if stored is not None:
                 self._lists.setdefault((key, kind), Remembered(stored))
         others = [k for k, of in self._lists if of is kind and k.forwarded == key.forwarded]
         best = min(others, key=lambda other: distance(key, other), default=None)
         return None if best is None else self._lists[best, kind]
+
+    def forget(self) -> None:
+        """The operator has restarted the server, most likely so that it lists something else."""
+        self._lists.clear()
+        self._begun.clear()
+        self._store_is_current = False
 
     def outdate(self, sender: Key, kinds: tuple[Kind, ...]) -> set[Key]:
         """A session has announced a change. Gives the keys whose lists that may concern."""

@@ -17,6 +17,7 @@ from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports import windows
 from gateway.upstream.transports.child_output import ChildOutput
 from gateway.upstream.transports.environment import child_environment
+from gateway.upstream.transports.last_lines import LastLines
 from gateway.upstream.transports.multiplexed import Multiplexed
 
 _PATIENCE = 1.0
@@ -29,10 +30,12 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
 
     name = "stdio"
 
-    def __init__(self, settings: UpstreamSettings, is_down: Callable[[], bool]) -> None:
+    def __init__(
+        self, settings: UpstreamSettings, is_down: Callable[[], bool], shown: LastLines
+    ) -> None:
         super().__init__(settings)
         self._lines = framing.Lines(settings.limits.upstream_message_bytes)
-        self.output = ChildOutput(settings, is_down)
+        self.output = ChildOutput(settings, is_down, shown)
         self._exited = asyncio.Event()
         self._process: asyncio.SubprocessTransport | None = None
         self._input: asyncio.WriteTransport
@@ -158,9 +161,11 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         self._ended()
 
     def _ended(self) -> None:
+        if self._lost:
+            return
         code = self._process.get_returncode() if self._process else None
         what = "closed its input or output" if code is None else f"exited with code {code}"
-        name, detail = self.settings.name, self.output.last
+        name, detail = self.settings.name, self.output.exited(what)
         self._lose(Fault(name, Cause.BROKEN, what, reason=Reason.EXITED, detail=detail))
 
     async def close(self) -> None:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 from urllib.parse import unquote
 
+import msgspec
 import orjson
 from aiohttp.web import BaseRequest, Response, StreamResponse
 
@@ -40,7 +41,9 @@ _NEEDS_A_KEY = {
     "error_description": "This gateway needs a key, and has no sign-in. "
     "Add the key to this server's Authorization header in your client's settings.",
 }
+NEEDS_ADMIN = "This needs a credential with `admin: true`"
 
+T = TypeVar("T")
 Page = Callable[[BaseRequest], Response]
 
 
@@ -51,6 +54,12 @@ class Submitted(NamedTuple):
     host: str
     query: str
     body: bytes
+
+    def read(self, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self.body, type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise DeniedError(400, f"The request is malformed: {error}") from None
 
 
 class Action(NamedTuple):
@@ -208,7 +217,7 @@ class HttpFront:
             elif guarded := self._pages.guarded(path):
                 page, admits = guarded
                 if not admits(await self._admission.verify(request)):
-                    raise DeniedError(403, "This needs a credential with `admin: true`")
+                    raise DeniedError(403, NEEDS_ADMIN)
                 return page(request)
             elif (response := self._pages.open(path)) is not None:
                 return response
