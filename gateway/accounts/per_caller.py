@@ -10,7 +10,7 @@ from gateway.accounts import connect_tool
 from gateway.accounts.backends import AsCaller
 from gateway.accounts.personal import POLL, Account, PersonalAccounts, owner_of
 from gateway.auth.errors import CredentialsError
-from gateway.config.sections.server import CONNECT
+from gateway.config.sections.server import ACCOUNT_HEADER, CONNECT
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
@@ -137,12 +137,14 @@ class PerCaller(AsCaller):
             self._stand_in(replace(watch.call, method=methods.SUBSCRIBE))
         await super().subscribe(watch)
 
-    def _changed(self, owner: str) -> None:
+    def _changed(self, owner: str, ended: str) -> None:
         self._audience.replaced(self.name, owner)
         for watch, own in self._watches.items():
             if owner_of(watch.call.caller) == owner:
                 self._inner.unsubscribe(own)
                 self._tasks.spawn(self._watch_again(watch))
+        if ended:
+            self._inner.withdraw(ACCOUNT_HEADER, ended)
 
     async def _watch_again(self, watch: Watch) -> None:
         if await self._ready(watch.call) and watch in self._watches:

@@ -30,11 +30,15 @@ def owner_of(caller: Caller) -> str:
     return key_owner(caller.credential) if is_key else digest(f"person {caller.name}")
 
 
+def _account_name(owner: str, sign_in: str) -> str:
+    return sign_in and f"{owner}.{sign_in}"
+
+
 class Account(Credentials):
-    """One owner's tokens for one upstream. It calls `changed` when its `sign_in` has changed."""
+    """One owner's tokens for one upstream. A new `sign_in` calls `changed` with the old one."""
 
     def __init__(
-        self, name: str, requests: TokenRequests, store: TokenStore, changed: Callable[[], None]
+        self, name: str, requests: TokenRequests, store: TokenStore, changed: Callable[[str], None]
     ) -> None:
         super().__init__(name, requests, store)
         self._changed = changed
@@ -79,8 +83,8 @@ class Account(Credentials):
 
     def _announce(self) -> None:
         before, self._announced = self._announced, self.sign_in
-        if before not in (None, self._announced):
-            self._changed()
+        if before is not None and before != self._announced:
+            self._changed(before)
 
     async def stored(self) -> Tokens | None:
         return await self._store.load()
@@ -121,12 +125,12 @@ class _SignIn:
 
 
 class PersonalAccounts(Accounts):
-    """An account's name is its owner and its sign-in. `changed` is called with the owner."""
+    """`changed` is called with an owner, and the name of their account that has ended, if any."""
 
     def __init__(self, name: str, server: Server, vault: Vault) -> None:
         super().__init__(name, server)
         self.requests = TokenRequests(server)
-        self.changed: Callable[[str], None] = lambda owner: None
+        self.changed: Callable[[str, str], None] = lambda owner, ended: None
         self._vault = vault
         self._accounts: LRUCache[str, Account] = LRUCache(MOST_IN_MEMORY)
 
@@ -138,13 +142,12 @@ class PersonalAccounts(Accounts):
             account = self._accounts[owner] = Account(self.name, self.requests, store, changed)
         return account
 
-    def _tell(self, owner: str) -> None:
-        self.changed(owner)
+    def _tell(self, owner: str, sign_in: str) -> None:
+        self.changed(owner, _account_name(owner, sign_in))
 
     def account(self, call: Call) -> str:
         owner = owner_of(call.caller)
-        sign_in = self.of(owner).sign_in
-        return sign_in and f"{owner}.{sign_in}"
+        return _account_name(owner, self.of(owner).sign_in)
 
     def for_account(self, account: str) -> _SignIn | None:
         owner, _, sign_in = account.partition(".")

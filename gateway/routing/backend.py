@@ -178,6 +178,9 @@ class Backend(ABC):
     def client_did(self, session: str, event: ClientEvent) -> None:  # noqa: B027
         pass
 
+    def withdraw(self, header: str, value: str) -> None:  # noqa: B027
+        """No call will forward this value again, so nothing that it opened should stay open."""
+
     # Its life.
 
     def start(self) -> None:  # noqa: B027

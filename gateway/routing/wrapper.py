@@ -58,6 +58,9 @@ class Wrapper(Backend):
     def client_did(self, session: str, event: ClientEvent) -> None:
         self._inner.client_did(session, event)
 
+    def withdraw(self, header: str, value: str) -> None:
+        self._inner.withdraw(header, value)
+
     def start(self) -> None:
         self._inner.start()
 

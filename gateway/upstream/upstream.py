@@ -260,6 +260,9 @@ class Upstream(Backend):
     def client_did(self, session: str, event: ClientEvent) -> None:
         self._pool.client_did(session, event)
 
+    def withdraw(self, header: str, value: str) -> None:
+        self._pool.drop_where(lambda key: (header, value) in key.forwarded, "")
+
     # For replicas, of which only one may hold a caller's state.
 
     def client_key(self, call: Call) -> Key:

@@ -150,6 +150,19 @@ async def test_more_scopes_are_asked_for_at_the_next_connection(gateway, notes, 
     assert await client.text("notes__whoami") == "ann"
 
 
+@pytest.mark.parametrize("era", ERAS)
+async def test_disconnecting_closes_that_persons_streams(era, start_notes, serve):
+    notes = await start_notes(era)
+    gateway = await serve({"notes": notes.entry(oauth=PER_CALLER)}, auth=TWO_CALLERS)
+    for key in (ANN, BOB):
+        await Page(gateway, key).connect(key)
+        await (await gateway.connect(key=key)).call("notes__whoami")
+    await until(lambda: len(notes.channels) == 2)
+    await Page(gateway, ANN).disconnect()
+    await until(lambda: len(notes.channels) == 1)
+    assert (await gateway.status("notes"))["connections"] == 1
+
+
 async def test_disconnecting_revokes_at_the_issuer(gateway, provider):
     await Page(gateway, ANN).connect("ann")
     await Page(gateway, ANN).disconnect()
