@@ -32,6 +32,8 @@ _NUMBER = re.compile(
     r"|(?P<real>[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
+_LONGEST_NUMBER = 200
+"""Digits. Hosts hold a number as a double, which ends at 308."""
 _UNCLEAR_BREAK = re.compile("[\x85\u2028\u2029\ufeff]")
 
 
@@ -116,7 +118,7 @@ def _mapping(block: str, first: int) -> dict[str, Any]:
     except FileError as error:
         raise FileError(f"the front matter {error}", first + (error.line or 0)) from None
     except (yaml.YAMLError, ValueError):
-        reason = "the front matter holds a control character or an overlong number"
+        reason = "the front matter holds a control character"
         raise FileError(reason, first) from None
     if not documents:
         return {}
@@ -164,7 +166,7 @@ def _plain(text: str, line: int) -> Any:
     number = _NUMBER.fullmatch(text)
     if not number:
         return _WORDS.get(text, text)
-    if number["whole"] or number["based"]:
+    if (number["whole"] or number["based"]) and len(text) <= _LONGEST_NUMBER:
         return int(text, 10 if number["whole"] else 0)
     if number["real"] and math.isfinite(float(text)):
         return float(text)
