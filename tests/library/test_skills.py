@@ -93,6 +93,15 @@ async def test_a_client_with_only_tools_reaches_a_skills_files(serve, folder, er
     assert (await client.call("get_prompt", name="team__pdf", file="../x"))["isError"]
 
 
+async def test_a_skills_file_needs_none_of_its_arguments(serve, folder):
+    required = skill("pdf", more="arguments: [{name: form, required: true}]\n")
+    team = entry(folder, PDF | {"skills/pdf/SKILL.md": required})
+    client = await (await serve({"team": team}, prompts_as_tools=True)).connect()
+    assert (await client.call("get_prompt", name="team__pdf"))["isError"]
+    read = await client.tool_text("get_prompt", name="team__pdf", file="refs/forms.md")
+    assert read == PDF["skills/pdf/refs/forms.md"]
+
+
 @pytest.fixture
 async def server(upstream):
     """Another server's skills: `refunds`, and `billing` with `audit` inside it."""

@@ -16,7 +16,25 @@ from tests.support.library import write
 
 KEYS = ("name", "description", "arguments", "argument-hint", "license", "prompt")
 PIECES = (
-    *("---\n", "\n", "\r", " ", ": ", "- ", "[", "]", "{", "}", ",", '"', "'", "|", "&a", "*a", "!"),
+    *(
+        "---\n",
+        "\n",
+        "\r",
+        " ",
+        ": ",
+        "- ",
+        "[",
+        "]",
+        "{",
+        "}",
+        ",",
+        '"',
+        "'",
+        "|",
+        "&a",
+        "*a",
+        "!",
+    ),
     *("a", "name: a", "default: ", "0x", "1", "f" * 5000, "9" * 5000, "e999", ".nan", "\\ud800"),
     *("$ARGUMENTS", "$a", "$1", "[99]", "${input:", "{{args}}", "\\", "`", "@", "\x1b", "\ufeff"),
 )

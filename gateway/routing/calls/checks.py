@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.protocol import errors, headers, methods, wire
+from gateway.protocol import errors, headers, methods, skills, wire
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
@@ -49,6 +49,8 @@ def _prompt_problem(definition: Definition | None, raw: Any) -> McpError | None:
     for name, value in arguments.items():
         if memoryview(value)[0] != _QUOTE:
             return errors.invalid_params(f"The argument {errors.quoted(name)} must be a string")
+    if definition and definition.belonging and skills.FILE in arguments:
+        return None  # Nothing is rendered.
     if definition and (missing := [n for n in definition.required if n not in arguments]):
         named = ", ".join(map(errors.quoted, missing))
         return errors.invalid_params(f"Missing required argument: {named}", Reason.MISSING_ARGUMENT)
