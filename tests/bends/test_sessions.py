@@ -137,6 +137,32 @@ async def test_a_refused_second_stream_costs_no_session_and_is_tried_again(upstr
     await docs.watched()
 
 
+async def test_progress_on_the_get_stream_extends_the_deadline(upstream, serve, clock):
+    finished = asyncio.Event()
+
+    async def build(call):
+        await finished.wait()
+        return "Built"
+
+    docs = await upstream(HANDSHAKE)
+    docs.tool("build", build)
+    client = await (await serve({"docs": docs.entry(call_timeout=60)})).connect()
+    params = {"name": "docs__build", "_meta": {"progressToken": "mine"}}
+    building = client.start(client.request("tools/call", params))
+    call = await docs.receives("tools/call")
+    await until(lambda: call.session.channel)
+
+    for step in range(5):
+        clock.advance(40)
+        report = {"progressToken": call.meta["progressToken"], "progress": step}
+        call.session.notify("notifications/progress", report)
+        await client.hears("progress")
+    assert not (await asyncio.wait([building], timeout=0.12))[0]
+    finished.set()
+
+    assert (await building)["content"][0]["text"] == "Built"
+
+
 async def test_cookies_stay_within_one_callers_session(serve, endings, referee):
     docs = await BENDS["pinned-by-cookie"].start(referee)
     endings.upstreams.push_async_callback(docs.stop)

@@ -1,7 +1,8 @@
 """Clients on the official SDKs, each a process in its own environment, steered line by line.
 
-An order is `{"action", "params"}`. The client prints one `{"result"}` or `{"error"}` for it, and an
-`{"event", "value"}` for whatever its SDK's callbacks hear. Its first result is the revision.
+An order is `{"action", "params", "within"}`. The client prints one `{"result"}` or `{"error"}` for
+it, and an `{"event", "value"}` for whatever its SDK's callbacks hear. The action `connect` replaces
+its connection, so one process serves for many servers.
 It answers a form with the colour teal, sampling with the text in capitals, and roots with its root.
 """
 
@@ -13,12 +14,16 @@ from contextlib import contextmanager
 
 from tests.interop.servers import NODE, PEERS, SCRIPTS, python
 
+TYPESCRIPT = [NODE, SCRIPTS / "client.mjs", PEERS / "typescript"]
 COMMANDS = {
     "python-1.6": [python("sdk-1.6"), SCRIPTS / "client_sdk1.py"],
+    "python-1.12": [python("sdk-1.12"), SCRIPTS / "client_sdk1.py"],
     "python-1": [python("sdk-1"), SCRIPTS / "client_sdk1.py"],
     "python-2": [python("sdk-2"), SCRIPTS / "client_sdk2.py"],
-    "typescript-1": [NODE, SCRIPTS / "client.mjs", PEERS / "typescript", "1"],
-    "typescript-2": [NODE, SCRIPTS / "client.mjs", PEERS / "typescript", "2"],
+    "typescript-1.12": [*TYPESCRIPT, "sdk-1.12.3"],
+    "typescript-1.25": [*TYPESCRIPT, "sdk-1.25.3"],
+    "typescript-1": [*TYPESCRIPT, "@modelcontextprotocol/sdk"],
+    "typescript-2": [*TYPESCRIPT, "@modelcontextprotocol/client"],
 }
 PATIENCE = 30
 
@@ -30,20 +35,26 @@ class Refused(Exception):
 
 
 class SdkClient:
-    def __init__(self, sdk, root, process):
-        self.sdk, self.root, self._process = sdk, root, process
+    def __init__(self, sdk, process):
+        self.sdk, self._process = sdk, process
         self.pid = process.pid
+        self.root = self.revision = None
         self._replies = queue.Queue()
         self._heard = []
         self._hearing = threading.Condition()
         threading.Thread(target=self._read, daemon=True).start()
-        self.revision = self._reply()
+
+    def attempt(self, action, params, within=PATIENCE):
+        """The `{"result"}` or `{"error"}`. An error with `late` means that no answer came."""
+        order = {"action": action, "params": params, "within": within}
+        print(json.dumps(order, default=str), file=self._process.stdin, flush=True)
+        return self._replies.get(timeout=within + PATIENCE)
 
     def do(self, action, **params):
-        print(
-            json.dumps({"action": action, "params": params}), file=self._process.stdin, flush=True
-        )
-        return self._reply()
+        reply = self.attempt(action, params)
+        if "error" in reply:
+            raise Refused(reply["error"])
+        return reply["result"]
 
     def names(self, kind):
         return [entry["name"] for entry in self.do(f"{kind}/list")[kind]]
@@ -71,11 +82,9 @@ class SdkClient:
         with self._hearing:
             return self._hearing.wait_for(lambda: (event, value) in self._heard, within)
 
-    def _reply(self):
-        reply = self._replies.get(timeout=PATIENCE)
-        if "error" in reply:
-            raise Refused(reply["error"])
-        return reply["result"]
+    def heard(self, event):
+        with self._hearing:
+            return [value for name, value in self._heard if name == event]
 
     def _read(self):
         for line in map(json.loads, self._process.stdout):
@@ -89,16 +98,23 @@ class SdkClient:
 
 
 @contextmanager
-def connected(sdk, *target):
-    """`target` is a URL, or a command and its arguments."""
-    root = f"file:///projects/{sdk}"
-    command = [*COMMANDS[sdk], root, *target]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+def started(sdk, stderr=None):
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(COMMANDS[sdk], stdin=pipe, stdout=pipe, stderr=stderr, text=True)
     try:
-        yield SdkClient(sdk, root, process)
+        yield SdkClient(sdk, process)
     finally:
         try:
             process.stdin.close()
             process.wait(PATIENCE)
         finally:
             process.kill()
+
+
+@contextmanager
+def connected(sdk, *target):
+    """`target` is a URL, or a command and its arguments."""
+    with started(sdk) as client:
+        client.root = f"file:///projects/{sdk}"
+        client.revision = client.do("connect", target=target, root=client.root)["revision"]
+        yield client

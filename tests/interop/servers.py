@@ -32,6 +32,8 @@ def command(label):
         return [NODE, "--import", SCRIPTS / "loopback.mjs", EVERYTHING_JS, mode]
     peer, script = {
         "sdk16": ("sdk-1.6", "server_sdk1.py"),
+        "sdk112": ("sdk-1.12", "server_sdk1.py"),
+        "sdk126": ("sdk-1.26", "server_sdk1.py"),
         "sdk1": ("sdk-1", "server_sdk1.py"),
         "sdk2": ("sdk-2", "server_sdk2.py"),
     }[family]
@@ -51,11 +53,11 @@ def stdio_servers(folder):
 
 
 @contextmanager
-def http_servers(folder):
+def http_servers(folder, labels=SAMPLES + EVERYTHING):
     """Each entry has only a URL: the gateway has to find the era and the transport."""
     with ExitStack() as running:
         entries = {}
-        for label in SAMPLES + EVERYTHING:
+        for label in labels:
             if path := {"http": "/mcp", "sse": "/sse"}.get(label.partition("-")[2]):
                 server = listening(command(label), folder / f"{label}.log", r" on (http://\S+)\s")
                 entries[label] = {"url": running.enter_context(server) + path}

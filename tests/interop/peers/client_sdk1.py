@@ -1,20 +1,20 @@
-"""A client on the official SDK 1.x, 1.6.0 included: client_sdk1.py ROOT URL|COMMAND..."""
+"""A client on the official SDK 1.x, 1.6.0 included."""
 
 import asyncio
-import sys
+from contextlib import asynccontextmanager
 
 import remote
 from mcp import ClientSession, StdioServerParameters, stdio_client, types
 from mcp.client.sse import sse_client
 
 
-def connect(target, *args):
-    if target.endswith("/sse"):
+def transport(target, *args):
+    if target.partition("?")[0].endswith("/sse"):
         return sse_client(target)
     if target.startswith("http://"):
-        from mcp.client.streamable_http import streamable_http_client  # Not in 1.6.0.
+        from mcp.client import streamable_http as http  # Not in 1.6.0.
 
-        return streamable_http_client(target)
+        return getattr(http, "streamable_http_client", http.streamablehttp_client)(target)
     return stdio_client(StdioServerParameters(command=target, args=list(args)))
 
 
@@ -26,19 +26,20 @@ async def on_message(message):
             remote.emit(event="updated", value=str(params.uri))
 
 
-async def main(root, *target):
+@asynccontextmanager
+async def connect(target, root):
     callbacks = remote.answering(root)
     if hasattr(types, "ElicitResult"):
         callbacks["elicitation_callback"] = remote.on_elicit
     async with (
-        connect(*target) as (read, write, *_),
+        transport(*target) as (read, write, *_),
         ClientSession(read, write, message_handler=on_message, **callbacks) as session,
     ):
         greeting = await session.initialize()
         if greeting.capabilities.logging:
             await session.set_logging_level("info")
         actions = remote.common_actions(session) | {"watch": session.subscribe_resource}
-        await remote.obey(actions, greeting.protocolVersion)
+        yield {"revision": greeting.protocolVersion, "instructions": greeting.instructions}, actions
 
 
-asyncio.run(main(*sys.argv[1:]))
+asyncio.run(remote.obey(connect))

@@ -1,10 +1,11 @@
-"""A client on the official SDK 2, which finds the era: client_sdk2.py ROOT URL|COMMAND..."""
+"""A client on the official SDK 2, which finds the era."""
 
 import asyncio
-import sys
+from contextlib import asynccontextmanager
 
 import remote
 from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
 from mcp.shared.subscriptions import ResourceUpdated
 
 
@@ -18,8 +19,16 @@ async def watch(client, uri, acknowledged):
                 remote.emit(event="prompts changed", value=None)
 
 
-async def main(root, target, *args):
-    server = StdioServerParameters(command=target, args=list(args)) if args else target
+def transport(target, *args):
+    if target.endswith("/sse"):
+        return sse_client(target)
+    if target.startswith("http://"):
+        return target
+    return StdioServerParameters(command=target, args=list(args))
+
+
+@asynccontextmanager
+async def connect(target, root):
     callbacks = remote.answering(root) | {"elicitation_callback": remote.on_elicit}
     watchers = []
 
@@ -29,13 +38,13 @@ async def main(root, target, *args):
         await acknowledged.wait()
 
     async with (
-        Client(server, log_level="info", **callbacks) as client,
+        Client(transport(*target), log_level="info", **callbacks) as client,
         asyncio.TaskGroup() as tasks,
     ):
         actions = remote.common_actions(client) | {"watch": start_watching}
-        await remote.obey(actions, client.protocol_version)
+        yield {"revision": client.protocol_version, "instructions": client.instructions}, actions
         for watcher in watchers:
             watcher.cancel()
 
 
-asyncio.run(main(*sys.argv[1:]))
+asyncio.run(remote.obey(connect))

@@ -42,12 +42,22 @@ def declare_notices(low_level):
     low_level.create_initialization_options = options
 
 
+async def steps(ctx: Context) -> str:
+    for step in range(1, 6):
+        await ctx.report_progress(step, 5)
+    # Clients drop progress that the result overtakes. The answer to a ping shows it was read.
+    await ctx.session.send_ping()
+    return "done"
+
+
 def add_later_features():
     declare_notices(server._mcp_server)
 
     @server.completion()
     async def complete(ref, argument, context):
         return types.Completion(values=[f"{argument.value}-{ref.type}-{LABEL}"])
+
+    server.tool()(steps)
 
     @server.tool(structured_output=False)
     def link():
@@ -65,12 +75,12 @@ def add_later_features():
         return f"{LABEL}: {colour}, {sampled.content.text}, {roots.roots[0].uri}"
 
     @server.prompt()
-    async def paint(ctx: Context) -> str:
-        return f"{LABEL} paints it {await ask_colour(ctx)}"
+    async def paint() -> str:
+        return f"{LABEL} paints it {await ask_colour(server.get_context())}"
 
     @server.resource("note://walls/{wall}")
-    async def wall(wall: str, ctx: Context) -> str:
-        return f"{LABEL} paints {wall} {await ask_colour(ctx)}"
+    async def wall(wall: str) -> str:
+        return f"{LABEL} paints {wall} {await ask_colour(server.get_context())}"
 
     @server.tool()
     async def grow(name: str, ctx: Context) -> str:
