@@ -39,6 +39,7 @@ _OFFER = Offer(
     },
 )
 _PLACE = ("folder", "git", "ref", "refresh", "follow_links")
+_PAUSE_AFTER_A_CRASH = 10
 _LOGGED_PROBLEMS = 5
 _SHOWN_PROBLEMS = 1000
 
@@ -93,6 +94,17 @@ class Library(Backend):
         self._tasks.spawn(self._follow())
 
     async def _follow(self) -> None:
+        while True:
+            try:
+                await self._take_versions()
+            except Exception as error:
+                # A commit or an edit can take away the file that caused it.
+                log.exception("Reading it failed", extra=self._log_extra)
+                self._failed(LibraryError("could not be read", repr(error), Reason.GATEWAY_ERROR))
+                self._settled.set()
+                await asyncio.sleep(_PAUSE_AFTER_A_CRASH)
+
+    async def _take_versions(self) -> None:
         async with aclosing(self._place.versions()) as versions:
             async for version in versions:
                 if isinstance(version, LibraryError):
