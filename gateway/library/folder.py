@@ -1,23 +1,20 @@
 """A library in a folder, which is read again whenever a file changes."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
 from gateway.library.contents import Contents
 from gateway.library.files.reader import Reader
+from gateway.library.notices import Notices
 from gateway.library.problems import LibraryError
-from gateway.tasks import Tasks, wait_at_most
-
-log = logging.getLogger(__name__)
+from gateway.tasks import wait_at_most
 
 _SHORTEST_PAUSE = 0.5
 _SHARE_OF_A_CORE = 0.003
 _MOST_POLLED = 300
 """Paths that can be looked at often enough within that share."""
-_GATHER_MS = 200
 
 
 class Folder:
@@ -37,15 +34,14 @@ class Folder:
         self._touched = asyncio.Event()
 
     async def versions(self) -> AsyncGenerator[Contents | LibraryError]:
-        tasks, listening, pause = Tasks(), False, _SHORTEST_PAUSE
+        notices = Notices(self._path, self.hurry)
         try:
             while True:
                 version, cost = await asyncio.to_thread(self._look)
                 if version is not None:
                     yield version
-                if not listening and self._reader.watched > _MOST_POLLED:
-                    listening = True
-                    tasks.spawn(self._listen())
+                if self._reader.watched > _MOST_POLLED:
+                    await notices.follow()
                 # A library that is over a limit is scanned whole at each look.
                 pause = cost / (_SHARE_OF_A_CORE if version is None else 0.3)
                 await asyncio.sleep(_SHORTEST_PAUSE)
@@ -53,7 +49,7 @@ class Folder:
                     await wait_at_most(self._touched.wait(), pause - _SHORTEST_PAUSE)
                 self._touched.clear()
         finally:
-            await tasks.close()
+            await notices.close()
 
     def hurry(self) -> None:
         self._touched.set()
@@ -68,19 +64,3 @@ class Folder:
         except LibraryError as error:
             version = error
         return version, time.thread_time() - began
-
-    async def _listen(self) -> None:
-        from watchfiles import awatch
-
-        try:
-            async for _ in awatch(
-                self._path,
-                watch_filter=None,
-                debounce=_GATHER_MS,
-                step=_GATHER_MS,
-                force_polling=False,
-                ignore_permission_denied=True,
-            ):
-                self._touched.set()
-        except (OSError, RuntimeError) as error:
-            log.warning("Edits in %s may take some seconds to be noticed: %s", self._path, error)

@@ -6,7 +6,8 @@ import pytest
 
 from gateway.library import folder as polling
 from gateway.library import limits
-from tests.support import ERAS, failure
+from gateway.library.files.reader import Reader
+from tests.support import ERAS, failure, until
 from tests.support.library import PDF, becomes, entry, problems, skill, write
 
 
@@ -108,10 +109,31 @@ async def test_a_large_library_hears_of_edits_between_its_looks(library, folder,
     monkeypatch.setattr(polling, "_MOST_POLLED", 0)
     monkeypatch.setattr(polling, "_SHARE_OF_A_CORE", 1e-9)
     monkeypatch.setattr("gateway.library.files.reader._COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr(polling, "_SHORTEST_PAUSE", 0.2)
+    changed, looks = Reader.changed, []
+    monkeypatch.setattr(Reader, "changed", lambda self: looks.append(changed(self)) or looks[-1])
     _, client = await library({"commands/a.md": "0"})
     for text in "123":
-        write(folder, {"commands/a.md": text})
+        # From here on, only a notice leads to another look.
+        await until(lambda: not looks[-1])
+        if text == "2":
+            other = write(folder.with_name("other"), {"commands/a.md": text})
+            shutil.rmtree(folder)
+            other.rename(folder)
+        else:
+            write(folder, {"commands/a.md": text})
         await becomes(lambda: client.text("a"), text)
+
+
+async def test_a_crash_while_reading_is_reported_and_an_edit_mends_it(library, folder, monkeypatch):
+    monkeypatch.setattr("gateway.library.backend._PAUSE_AFTER_A_CRASH", 0.1)
+    with monkeypatch.context() as broken:
+        broken.setattr("gateway.library.names.assign", None)
+        gateway, client = await library({"commands/a.md": "One"})
+        assert "could not be read" in (await failure(client.get("a"))).message
+    write(folder, {"commands/a.md": "Two"})
+    await gateway.reaches("team", state="up")
+    assert await client.text("a") == "Two"
 
 
 async def test_a_folder_may_go_and_come_back(library, folder):
