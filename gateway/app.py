@@ -38,6 +38,7 @@ from gateway.telemetry.audit import Audit
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder
 from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.adapters.task_holders import TaskHolders
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.upstream import Upstream
@@ -79,8 +80,9 @@ class Core:
         self._recorder = Recorder(self.metrics, Audit(config), logs_failures=not config.one_off)
         self._streams = Streams(settings, cluster)
         self._parking = Parking(cluster.replica)
+        self._task_holders = TaskHolders(cluster.replica)
         self._directory: Directory | None = None
-        self.router = Router(settings, self.metrics, cluster, self._make_backend)
+        self.router = Router(settings, self.metrics, cluster, self._sealer, self._make_backend)
         self.front = Front(
             settings,
             self.router,
@@ -112,7 +114,14 @@ class Core:
         upstream = Upstream(
             settings,
             Remote(settings, url, keyring) if url else None,
-            *(audience, self._streams, self._parking, self._cluster, self.metrics),
+            *(
+                audience,
+                self._streams,
+                self._parking,
+                self._task_holders,
+                self._cluster,
+                self.metrics,
+            ),
         )
         if self._replication:
             return Forwarding(upstream, settings, self._replication, audience)
@@ -147,6 +156,7 @@ class Core:
             (metrics.queued, lambda mount: mount.backend.status().queued),
             (metrics.connections, lambda mount: mount.backend.status().connections),
             (metrics.parked, lambda mount: mount.backend.status().parked),
+            (metrics.tool_tasks, lambda mount: router.tasks.live.count(mount.name)),
             (metrics.withheld, lambda mount: sum(len(x.withheld) for x in mount.latest.values())),
         ):
             gauge.read = partial(_for_each_upstream, router, read)

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from gateway.accounts.base import Accounts
@@ -91,6 +91,10 @@ class AsCaller(Wrapper):
     def unsubscribe(self, watch: Watch) -> None:
         if own := self._watches.pop(watch, None):
             self._inner.unsubscribe(own)
+
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None:
+        if await self._ready(call):
+            await self._inner.hear_task(self._as_caller(call), wake)
 
     async def close(self, patience: float = 0) -> None:
         await self._inner.close(patience)

@@ -49,8 +49,8 @@ _META: Mapping[str, _Object | _Setting] = {
     **dict.fromkeys(("traceparent", "tracestate", "baggage"), "uri_length"),
 }
 _PARAMS: Mapping[str, _Object | _Setting] = {
-    **dict.fromkeys(("name", "requestId", "taskId", "level", "protocolVersion"), "name_length"),
-    **dict.fromkeys(("uri", "cursor"), "uri_length"),
+    **dict.fromkeys(("name", "requestId", "level", "protocolVersion"), "name_length"),
+    **dict.fromkeys(("uri", "cursor", "taskId"), "uri_length"),
     "ref": _Object(1 << 18, {"name": "name_length", "uri": "uri_length"}),
     "notifications": _Object(_SUBSCRIBED),
     "capabilities": _CAPABILITIES,

@@ -12,15 +12,18 @@ from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.claim import UNCOUNTED, Claim
 from gateway.protocol.errors import McpError
+from gateway.protocol.tasks import Wish
 from gateway.protocol.wire import Fields
 
 Notify = Callable[[str, Fields], None]
 
 Result = Fields
-"""A complete result: no `resultType`, and plain values for `ttlMs`, `cacheScope` and `_meta`."""
+"""It has plain values for `ttlMs`, `cacheScope` and `_meta`. Only a new task has a `resultType`."""
 
 UNASKED = ""
 """The log level of a handshake client that has set none: it gets what the server sends anyway."""
+
+_LEAST_PROGRESS = Decimal("0.001")
 
 
 def as_result(packed: Fields) -> Result:
@@ -75,6 +78,13 @@ class Progress:
             self._last = attempt, count
         notify(methods.PROGRESS, {**wire.without_nulls(params), "progressToken": self.token})
 
+    def advance(self, notify: Notify, params: Fields) -> None:
+        """Report although the count is unknown or has not risen, so that the client waits on."""
+        count, last = wire.value(params.get("progress")), self._last and self._last[1]
+        if not isinstance(count, int | Decimal) or (last is not None and count <= last):
+            count = 0 if last is None else last + _LEAST_PROGRESS
+        self.tell(notify, 0, {**params, "progress": count})
+
 
 class Retry(msgspec.Struct, frozen=True):
     """What a call that is sent again brings back from its last round of questions."""
@@ -113,6 +123,8 @@ class Call(msgspec.Struct, eq=False, frozen=True, weakref=True):
     progress: Progress | None = None
     log_level: str | None = None
     retry: Retry | None = None
+    task: Wish | None = None
+    """Set if a tool call may become a task, and in a list for a client of the older form."""
 
     read_only: bool = False
     """Whether the client has approved only a tool that says it changes nothing."""

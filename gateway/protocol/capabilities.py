@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from gateway.protocol import methods, revisions, wire
+from gateway.protocol import methods, revisions, tasks, wire
 from gateway.protocol.errors import MISSING_CAPABILITY, McpError, invalid_params
 from gateway.protocol.wire import Fields
 
@@ -15,7 +15,7 @@ MAX_BYTES = 4096
 
 _OFFICIAL = "io.modelcontextprotocol/"
 _CARRIED = frozenset({_OFFICIAL + "ui", _OFFICIAL + "skills"})
-"""The other official extensions have methods of their own, or describe one hop."""
+"""The other official extensions are translated, are not routed, or describe one hop."""
 _NOT_ROUTED = frozenset({"events", "claude/channel", "claude/channel/permission"})
 """Experiments that are known to have methods of their own."""
 
@@ -47,7 +47,7 @@ def _passing(declared: Fields) -> Fields:
 class Capabilities:
     """A client's capabilities, in the stateless form."""
 
-    __slots__ = ("_features", "key", "raw", "roots")
+    __slots__ = ("_features", "key", "raw", "roots", "tasks")
 
     def __init__(self, declared: Fields) -> None:
         groups = _objects(declared)
@@ -58,6 +58,8 @@ class Capabilities:
         self.key = encoded.decode()
         self.raw = Raw(encoded)
         self.roots = "roots" in asked
+        self.tasks = tasks.EXTENSION in _objects(groups.get("extensions"))
+        """It is no part of `key`, since a client may declare it for single requests."""
         if asked.get("elicitation") == {}:
             asked["elicitation"] = {"form": {}}
         self._features = {
@@ -108,8 +110,24 @@ def _with_roots(key: str, roots: bool) -> Capabilities:
     return Capabilities(declared | {"roots": {} if roots else None})
 
 
+@lru_cache(maxsize=512)
+def with_tasks(key: str) -> Raw:
+    """The capabilities that have this `key`, and the extension for tasks."""
+    declared = wire.value(Raw(key))
+    declared.setdefault("extensions", {})[tasks.EXTENSION] = {}
+    return Raw(wire.canonical(declared))
+
+
 def is_question(method: object) -> bool:
     return isinstance(method, str) and method in _QUESTIONS
+
+
+def input_requests(questions: dict[str, tuple[str, Fields]]) -> Fields:
+    """Questions as a stateless client gets them."""
+    return {
+        key: {"method": method, "params": {k: v for k, v in params.items() if k != "elicitationId"}}
+        for key, (method, params) in questions.items()
+    }
 
 
 NONE = Capabilities({})
@@ -142,6 +160,13 @@ def _declared_by_server(declared: Any) -> Fields:
     return groups
 
 
+def _runs_tasks(revision: str, groups: Fields) -> bool:
+    if revision == revisions.STATELESS:
+        return tasks.EXTENSION in _objects(groups.get("extensions"))
+    requests = _objects(_objects(groups.get("tasks")).get("requests"))
+    return revision == tasks.OLDER_REVISION and "call" in requests.get("tools", ())
+
+
 @dataclass(frozen=True, slots=True)
 class Offer:
     """What a server says of itself."""
@@ -161,8 +186,16 @@ class Offer:
             for name, flags in ROUTED.items()
             if name in groups
         }
-        instructions = wire.text(result.get("instructions")) or ""
-        return cls(revision, carried | _passing(groups), instructions)
+        passing = _passing(groups)
+        if _runs_tasks(revision, groups):
+            passing.setdefault("extensions", {})[tasks.EXTENSION] = {}
+        return cls(revision, carried | passing, wire.text(result.get("instructions")) or "")
+
+    def task_support(self, listed: str) -> str:
+        """Whether a tool can run as a task, given the `taskSupport` in its entry, if any."""
+        if not self.serves(methods.GET_TASK):
+            return tasks.FORBIDDEN
+        return tasks.OPTIONAL if self.revision == revisions.STATELESS else listed or tasks.FORBIDDEN
 
     def serves(self, method: str) -> bool:
         """Whether the server has declared what this routed method needs."""

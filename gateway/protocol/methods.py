@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.protocol import skills
+from gateway.protocol import skills, tasks
 
 INITIALIZE = "initialize"
 PING = "ping"
@@ -17,6 +17,10 @@ UNSUBSCRIBE = "resources/unsubscribe"
 COMPLETE = "completion/complete"
 GET_SKILL = "skills/get"
 READ_DIRECTORY = "resources/directory/read"
+GET_TASK = "tasks/get"
+UPDATE_TASK = "tasks/update"
+CANCEL_TASK = "tasks/cancel"
+TASK_RESULT = "tasks/result"
 
 ELICIT = "elicitation/create"
 SAMPLE = "sampling/createMessage"
@@ -30,6 +34,8 @@ ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 UPDATED = "notifications/resources/updated"
 ROOTS_CHANGED = "notifications/roots/list_changed"
 ELICITED = "notifications/elicitation/complete"
+TASK_CHANGED = "notifications/tasks"
+TASK_STATUS = "notifications/tasks/status"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -81,17 +87,25 @@ USES = {kind.use_method: kind for kind in KINDS if kind.use_method}
 """The methods that name one entry. They alone may ask questions."""
 LOOKUPS = (GET_SKILL, READ_DIRECTORY)
 """The methods that describe what is at one URI."""
+ABOUT_A_TASK = (GET_TASK, UPDATE_TASK, CANCEL_TASK, TASK_RESULT)
+"""Routing serves the last by means of the others, so no backend gets it."""
+NAMED_BY = {method: kind.name_field for method, kind in USES.items()} | dict.fromkeys(
+    ABOUT_A_TASK, "taskId"
+)
+"""The param that a stateless request repeats in `Mcp-Name`."""
 NOTICES = {kind.notice: tuple(k for k in KINDS if k.notice == kind.notice) for kind in KINDS}
 
 CAPABILITY = {method: kind.capability for method, kind in (LISTS | USES).items()} | {
     COMPLETE: "completions",
     **dict.fromkeys(LOOKUPS, "resources"),
+    **dict.fromkeys(ABOUT_A_TASK, "tools"),
 }
 """What a server must declare before it is sent each routed method."""
 EXTENSION = {
     SKILLS.list_method: (skills.EXTENSION, None),
     GET_SKILL: (skills.EXTENSION, None),
     READ_DIRECTORY: (skills.EXTENSION, skills.DIRECTORY_READ),
+    **dict.fromkeys(ABOUT_A_TASK, (tasks.EXTENSION, None)),
 }
 """The extension that it must declare as well, and any setting of that which must be true."""
 

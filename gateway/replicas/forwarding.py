@@ -156,6 +156,11 @@ class Forwarding(Wrapper):
                 return reply
         except ReplicaGoneError:
             pass
+        if call.method in methods.ABOUT_A_TASK:
+            if self.shares_answers:
+                return await super().call(call)
+            what = "runs this task through a replica that cannot be reached"
+            raise self._settings.fault(Cause.UNREACHABLE, what)
         message = "The replica that held this call has gone; send it again without requestState"
         raise McpError(errors.INTERNAL_ERROR, message, source="gateway")
 

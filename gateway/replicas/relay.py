@@ -21,6 +21,7 @@ from gateway.protocol.caller import Caller
 from gateway.protocol.errors import McpError, Source
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.reasons import Reason
+from gateway.protocol.tasks import Wish
 
 T = TypeVar("T")
 Object = dict[str, Raw]
@@ -60,6 +61,7 @@ class _Call(msgspec.Struct):
     log_level: str | None
     trace: dict[str, str] | None
     retry: _Retry | None = None
+    task: Wish | None = None
 
 
 class _Reply(msgspec.Struct):
@@ -111,6 +113,7 @@ def pack_call(call: Call, server: Server) -> bytes:
         progress_token=call.progress.token if call.progress else wire.NULL,
         log_level=call.log_level,
         trace=call.trace,
+        task=call.task,
     )
     if retry := call.retry:
         refusals = {key: _pack_error(error) for key, error in retry.refusals.items()}
@@ -122,7 +125,7 @@ def unpack_call(payload: bytes, notify: Notify = ignore) -> Call:
     """The sender has checked the caller's rules."""
     sent, retry = unpack(payload, _Call), None
     params: dict[str, Any] = sent.params
-    for name in params.keys() & {"name", "uri"}:
+    for name in params.keys() & {"name", "uri", "taskId"}:
         params[name] = wire.value(params[name])
     if sent.retry:
         refusals = {key: _unpack_error(error) for key, error in sent.retry.refusals.items()}
@@ -137,6 +140,7 @@ def unpack_call(payload: bytes, notify: Notify = ignore) -> Call:
         log_level=sent.log_level,
         retry=retry,
         trace=sent.trace,
+        task=sent.task,
     )
 
 

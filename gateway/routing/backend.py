@@ -175,6 +175,12 @@ class Backend(ABC):
     def unsubscribe(self, watch: Watch) -> None:  # noqa: B027
         pass
 
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None:  # noqa: B027
+        """Until cancelled, call `wake` whenever the task that `call` asks for may have changed.
+
+        A backend that cannot tell returns, since routing also asks from time to time.
+        """
+
     def client_did(self, session: str, event: ClientEvent) -> None:  # noqa: B027
         pass
 

@@ -32,7 +32,9 @@ from gateway.routing.changes.subscriptions import Subscriptions
 from gateway.routing.mount import Mount
 from gateway.routing.naming.lock import Lock
 from gateway.routing.naming.unmatched import ConfigWarnings
+from gateway.routing.tasks.calls import TaskCalls
 from gateway.state.interface import Cluster
+from gateway.state.seal import Sealer
 from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.traffic import Traffic
@@ -68,7 +70,12 @@ class Router:
     """Owns the mounts and their backends, and hands each request to the part that serves it."""
 
     def __init__(
-        self, settings: Settings, metrics: Metrics, cluster: Cluster, make_backend: MakeBackend
+        self,
+        settings: Settings,
+        metrics: Metrics,
+        cluster: Cluster,
+        sealer: Sealer,
+        make_backend: MakeBackend,
     ) -> None:
         self._settings = settings
         self._metrics = metrics
@@ -81,7 +88,8 @@ class Router:
         self._merger = Merger(self._catalog, settings, metrics, self.notices.missed)
         self._search = ListSearch(self._merger, self._view, settings)
         self._tool_options = _tool_options(settings.config)
-        self._dispatcher = Dispatcher(self._catalog, settings, metrics)
+        self.tasks = TaskCalls(self._view, settings, metrics, cluster, sealer)
+        self._dispatcher = Dispatcher(self._catalog, settings, metrics, self.tasks)
         self._lookups = Lookups(settings)
         self._skills = SkillGuard(self._catalog)
         self.mounts: dict[str, Mount] = {}
@@ -108,6 +116,8 @@ class Router:
             return self._merger.merged(view, kind, call, trail)
         if method == methods.COMPLETE:
             return self._dispatcher.complete(view, call, trail)
+        if method in methods.ABOUT_A_TASK:
+            return self.tasks.handle(call, trail)
         if method in methods.LOOKUPS:
             return self._lookups.look_up(view, call, trail)
         if method in (methods.DISCOVER, methods.INITIALIZE):
@@ -208,7 +218,10 @@ class Router:
 
     def status(self) -> dict[str, Any]:
         return {
-            "upstreams": {name: mount.status() for name, mount in self.mounts.items()},
+            "upstreams": {
+                name: mount.status() | {"tasks": self.tasks.live.count(name)}
+                for name, mount in self.mounts.items()
+            },
             "clashes": clashes(self._merged),
             "warnings": list(map(str, self._warnings.current())),
             "search_models": self._search.searcher.status(),
@@ -232,6 +245,7 @@ class Router:
 
     async def close(self) -> None:
         self.notices.close()
+        await self.tasks.close()
         await self._search.close()
         await self._tasks.close()
         await asyncio.gather(*(m.tasks.close() for m in (*self.mounts.values(), *self._retiring)))

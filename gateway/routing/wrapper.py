@@ -1,7 +1,7 @@
 """The base of a backend that adds one job to another."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from gateway.config.model import Server
@@ -54,6 +54,9 @@ class Wrapper(Backend):
 
     def unsubscribe(self, watch: Watch) -> None:
         self._inner.unsubscribe(watch)
+
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None:
+        await self._inner.hear_task(call, wake)
 
     def client_did(self, session: str, event: ClientEvent) -> None:
         self._inner.client_did(session, event)

@@ -68,6 +68,8 @@ class Audit:
         name, client = self._redacted[record.name], self._redacted[record.client]
         if self._json:
             why = reason and f',"reason":"{reason}"'
+            if record.task:
+                why += f',"task":"{record.task}","task_status":"{record.task_status}"'
             self._put(
                 f'{{"time":"{self._stamp}","level":"audit","version":1,"caller":{caller},'
                 f'"method":{method},"name":{name},"upstream":{upstream},"outcome":{outcome},'
@@ -76,6 +78,8 @@ class Audit:
             )
         else:
             why = reason and f' reason="{reason}"'
+            if record.task:
+                why += f' task="{record.task}" task_status="{record.task_status}"'
             self._put(
                 f"{self._stamp} AUDIT   caller={caller} method={method} name={name} "
                 f"upstream={upstream} outcome={outcome} duration_us={micros}{why} "

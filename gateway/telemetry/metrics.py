@@ -156,6 +156,12 @@ class Metrics:
             own + "upstream_connections", "Open sessions or processes.", "upstream"
         )
         self.parked = Gauge(own + "parked_calls", "Calls waiting for an answer.", "upstream")
+        self.tool_tasks = Gauge(own + "tool_tasks", "Tool calls that run as tasks.", "upstream")
+        self.tool_tasks_ended = Counter(
+            own + "tool_tasks_ended_total",
+            "Tasks by their end: completed, failed, cancelled, expired or lost.",
+            *("upstream", "status"),
+        )
         self.withheld = Gauge(
             own + "withheld_definitions", "Definitions that differ from the lock file.", "upstream"
         )

@@ -28,6 +28,9 @@ class Record(msgspec.Struct, gc=False):
     client: str = ""
     """The name that the application gives itself."""
     request_id: str = ""
+    task: str = ""
+    """A digest of the id of the task that the request started or was about."""
+    task_status: str = ""
 
     @property
     def failed(self) -> bool:

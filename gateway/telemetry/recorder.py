@@ -1,5 +1,7 @@
 """The last step of every request: its metrics, its trace, its audit line and any log line."""
 
+import hashlib
+
 from gateway import clock
 from gateway.protocol import methods, wire
 from gateway.protocol.call import Call
@@ -95,6 +97,9 @@ class Recorder:
             round(seconds * 1e6),
             *(reason, trail.client, trail.request_id),
         )
+        if trail.task:
+            record.task = hashlib.sha256(trail.task.encode()).hexdigest()[:16]
+            record.task_status = trail.task_status
         self.activity.add(record)
         if self.audit.enabled:
             self.audit.write(record)

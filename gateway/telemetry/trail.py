@@ -21,7 +21,7 @@ class Trail:
 
     __slots__ = (
         "began", "client", "failure", "method", "quotable", "request_id", "span", "target",
-        "unlisted", "upstream", "waited",
+        "task", "task_status", "unlisted", "upstream", "waited",
     )  # fmt: skip
 
     def __init__(self, client: str = "") -> None:
@@ -36,6 +36,8 @@ class Trail:
         self.target = ""
         """The name or URI as the client gave it."""
         self.upstream = ""
+        self.task = self.task_status = ""
+        """The id of the task that the request started or was about, and its status if seen."""
         self.unlisted = False
         """Whether the target was sent on although its upstream does not list it."""
         self.quotable = False

@@ -10,6 +10,7 @@ from typing import Any
 from gateway import clock
 from gateway.capacity import shares
 from gateway.capacity.shares import Shares
+from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.faults import Cause, Fault
 from gateway.upstream.settings import UpstreamSettings
@@ -61,7 +62,7 @@ class Limiter:
         """`leave` is owed unless this raises."""
         server, caller = self._settings.server, call.caller.name
         flight = Flight(call, asyncio.current_task(self._loop), server.call_timeout)
-        if call.retry and call.parked:
+        if call.retry and call.parked and call.method in methods.USES:
             self._running.add(caller)
         elif caller in self._queues or not self._running.take(caller, server.max_in_flight):
             if not self._waiting.take(caller, server.max_queued):

@@ -1,13 +1,13 @@
 """The backend that is an MCP server."""
 
 import asyncio
-from collections.abc import Awaitable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, Protocol
 
 from gateway import clock
 from gateway.config.model import Server
-from gateway.protocol import methods, revisions
+from gateway.protocol import methods, revisions, tasks
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
@@ -24,6 +24,7 @@ from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.adapters.owner import Streams
 from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.adapters.task_holders import TaskHolders
 from gateway.upstream.detect import Dialer
 from gateway.upstream.habits import Habits
 from gateway.upstream.health import Health
@@ -65,6 +66,7 @@ class Upstream(Backend):
         audience: Audience,
         streams: Streams,
         parking: Parking,
+        task_holders: TaskHolders,
         store: Store,
         metrics: Metrics,
     ) -> None:
@@ -73,6 +75,7 @@ class Upstream(Backend):
         self._settings = settings
         self._audience = audience
         self._parking = parking
+        self._task_holders = task_holders
         self._notices = metrics.notices
         self._chores = chores = Tasks(Fault)
         """Work that must be finished, not cancelled, when the upstream closes."""
@@ -113,19 +116,23 @@ class Upstream(Backend):
     # Calls.
 
     async def call(self, call: Call) -> Reply:
-        given, ticket = None, call.retry and call.retry.ticket
+        given, holder, ticket = None, None, call.retry and call.retry.ticket
         if ticket == url_flow.TICKET:
             call, ticket = url_flow.sent_anew(call), None
         elif ticket == roots.TICKET:
             (call, given), ticket = roots.answer_in(call), None
+        elif ticket and call.method in methods.ABOUT_A_TASK:
+            holder, ticket = await self._holder_of_task(call, ticket), None
         health = self._health
-        if health.troubled and not ticket:
+        if health.troubled and not (ticket or holder):
             await health.admit(call)
         flight = self._limiter.enter(call)
         try:
             if flight.turn is not None:
                 await flight.turn
                 await health.admit(call)
+            if holder:
+                return await holder.call(flight)
             if not ticket:
                 return await self._send(flight, given)
             parked = self._parking.take(ticket)
@@ -139,6 +146,14 @@ class Upstream(Backend):
             return url_flow.as_questions(call, error)
         finally:
             self._limiter.leave(flight)
+
+    async def _holder_of_task(self, call: Call, ticket: str) -> Connection | None:
+        if (holder := self._task_holders.find(ticket)) is None:
+            await self.locate(call)
+            # A stateless program may have stored the task where its next process finds it.
+            if not self.shares_answers:
+                raise tasks.lost()
+        return holder
 
     async def _send(self, flight: Flight, given: Roots | None) -> Reply:
         """Send a call, and send it again if that is safe."""
@@ -181,6 +196,8 @@ class Upstream(Backend):
                 self._health.heard()
             raise self._losses.in_error(connection, flight.call, error) from None
         self._health.heard()
+        if flight.call.task and tasks.is_created(reply) and connection.holds_tasks:
+            reply[tasks.TICKET] = self._task_holders.ticket_for(connection)
         return (
             self._losses.in_reply(connection, flight.call, reply) if self._losses.untold else reply
         )
@@ -256,6 +273,12 @@ class Upstream(Backend):
 
     def unsubscribe(self, watch: Watch) -> None:
         self._watches.remove(watch)
+
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None:
+        if call.ticket is None:
+            await (await self._connection_for(call)).hear_task(call, wake)
+        elif holder := self._task_holders.find(call.ticket):
+            await holder.hear_task(call, wake)
 
     def client_did(self, session: str, event: ClientEvent) -> None:
         self._pool.client_did(session, event)

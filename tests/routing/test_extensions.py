@@ -1,19 +1,19 @@
 import pytest
 
-from tests.support import ERAS, HANDSHAKE, META, STATELESS, failure
+from tests.support import ERAS, HANDSHAKE, META, STATELESS
 
-UI, TASKS = META + "ui", META + "tasks"
+UI, OTHER = META + "ui", META + "oauth-client-credentials"
 DECLARED = {
-    "extensions": {UI: {"mimeTypes": ["text/html"]}, TASKS: {}},
+    "extensions": {UI: {"mimeTypes": ["text/html"]}, OTHER: {}},
     "experimental": {"com.example/x": {}},
-    "tasks": {"requests": {"tools": {"call": {}}}},
+    "tasks": {"requests": {"sampling": {"createMessage": {}}}},
 }
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/servers/app/mcp"])
 @pytest.mark.parametrize("era", ERAS)
 @pytest.mark.parametrize("upstream_era", ERAS)
-async def test_extensions_pass_but_tasks_are_declared_to_neither_side(
+async def test_only_extensions_that_work_through_the_gateway_are_declared(
     upstream, serve, upstream_era, era, path
 ):
     app = await upstream(upstream_era, capabilities={"tools": {}, **DECLARED})
@@ -28,7 +28,6 @@ async def test_extensions_pass_but_tasks_are_declared_to_neither_side(
     ):
         assert seen["extensions"] == {UI: {"mimeTypes": ["text/html"]}}
         assert "tasks" not in seen
-    assert (await failure(client.request("tasks/get", {"taskId": "1"}))).code == -32601
 
 
 async def test_a_tools_ui_resource_can_be_read(upstream, serve):
@@ -42,7 +41,7 @@ async def test_a_tools_ui_resource_can_be_read(upstream, serve):
     assert await client.resource_text(tool["_meta"]["ui"]["resourceUri"]) == "<html>"
 
 
-async def test_a_call_is_not_made_a_task_upstream(upstream, serve):
+async def test_a_server_without_tasks_is_not_asked_for_one(upstream, serve):
     app = await upstream(HANDSHAKE, capabilities={"tools": {}, **DECLARED})
     app.tool("show")
     client = await (await serve({"app": app})).connect(HANDSHAKE)

@@ -36,6 +36,8 @@ class Schema:
             if (method := shape.get("properties", {}).get("method", {}).get("const"))
         }
         self.validators = {}
+        self.lacks_tasks = revision == STATELESS
+        """They are an extension there, which the schema does not cover."""
 
     def faults(self, name, value):
         import jsonschema
@@ -47,6 +49,12 @@ class Schema:
         return [f"not a {name}: {error.json_path}: {error.message[:200]}"] if error else []
 
     def check(self, message, answering):
+        if self.lacks_tasks and "tasks" in (message.get("method") or answering or "").split("/"):
+            return []
+        if "taskId" in message.get("result", {}).get("task", ()):
+            return self.faults("CreateTaskResult", message["result"])
+        if message.get("result", {}).get("resultType") == "task":
+            return self.faults("Result", message["result"])
         if "method" in message:
             if name := self.by_method.get(message["method"]):
                 return self.faults(name, message)

@@ -80,7 +80,8 @@ def mirrored_headers(message):
     method = message["method"]
     headers = {"MCP-Protocol-Version": meta_of(message).get(META + "protocolVersion", STATELESS)}
     headers["Mcp-Method"] = method
-    if (name := message.get("params", {}).get(NAMED_BY.get(method))) is not None:
+    field = "taskId" if method.startswith("tasks/") else NAMED_BY.get(method)
+    if (name := message.get("params", {}).get(field)) is not None:
         headers["Mcp-Name"] = header_value(name)
     return headers
 

@@ -159,6 +159,9 @@ class Server(Section):
     max_call_time: Timeout = setting(
         "How far progress can extend a call. The default rises to a longer `call_timeout`.", 3600
     )
+    wait_for_tasks: bool = setting(
+        "Let clients without tasks call a tool that runs only as a task, by waiting for it.", True
+    )
     max_in_flight: Positive = setting("Calls sent to this server at once.", 256)
     max_queued: Count = setting("Calls that may wait for a turn; further ones are refused.", 1024)
     max_connections: Positive | None = setting(

@@ -35,6 +35,7 @@ class Limits(Section):
     fields: Positive = setting("Fields in a request's outer three levels, together.", 10_000)
     question_rounds: Positive = setting("Rounds of questions in one call.", 32)
     parked_calls: Count = setting("Calls that wait for a client's answer to a question.", 1024)
+    tasks: Count = setting("Tasks that run on one server, as each replica counts them.", 1024)
     open_streams: Count = setting("Event streams that clients hold open.", 20_000)
     session_requests: Positive = setting(
         "Requests in flight in one handshake session, `/sse` stream or stdio front.", 1024
@@ -62,6 +63,7 @@ class Timeouts(Section):
     retry_max: Timeout = setting("The longest pause between tries of a server that is down.", 10)
     health_check: Timeout = setting("How long an HTTP server may be quiet before it is checked.", 5)
     question: Timeout = setting("How long a parked call waits for the client's answer.", 600)
+    task: Timeout = setting("How long a task counts and keeps its session, if nobody asks.", 86400)
     idle_connection: Timeout = setting(
         "How long an idle connection to a handshake server is kept.", 1800
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from gateway import clock
 from gateway.config.settings import Settings
 from gateway.downstream import reading
-from gateway.downstream.adapters import questions
+from gateway.downstream.adapters import handshake_tasks, questions
 from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.downstream.handshake_sessions.sessions import Sessions
@@ -61,6 +62,7 @@ class HandshakeAdapter(Adapter):
         super().__init__(settings, router, recorder)
         self._sessions = sessions
         self._streams = streams
+        self._tasks = handshake_tasks.HandshakeTasks(router, streams)
         self._loop = asyncio.get_running_loop()
 
     def _in_era(self, call: Call, error: McpError) -> McpError:
@@ -94,6 +96,7 @@ class HandshakeAdapter(Adapter):
                 raise
             assert not isinstance(offer, InputRequired)
             session = new
+            offer["capabilities"] = handshake_tasks.capabilities(revision, offer["capabilities"])
             return {"protocolVersion": revision, "serverInfo": revisions.IDENTITY, **offer}
 
         answer = await self._answer(id, call, revision, trail, greet())
@@ -158,6 +161,7 @@ class HandshakeAdapter(Adapter):
             meta=meta,
             progress=progress,
             log_level=session.level,
+            task=handshake_tasks.wish(session.revision, call),
         )
 
     async def _serve(self, session: Session, call: Call, outlet: Outlet, trail: Trail) -> Result:
@@ -166,11 +170,21 @@ class HandshakeAdapter(Adapter):
             session.listener.renew_headers(call.headers)
         if call.method not in methods.CAPABILITY:
             return await self._housekeeping(session, call, trail)
+        if call.task:
+            return await self._tasks.serve(
+                session, call, partial(self._complete, session, outlet, trail)
+            )
+        return older.result_for(
+            session.revision, call, await self._complete(session, outlet, trail, call)
+        )
+
+    async def _complete(self, session: Session, outlet: Outlet, trail: Trail, call: Call) -> Result:
         while isinstance(reply := await self._router.handle(call, trail), InputRequired):
             if reply.url_error and session.revision >= revisions.RICH_QUESTIONS_SINCE:
                 raise reply.url_error
+            handshake_tasks.tag_questions(call, reply)
             call = replace(call, retry=await self._ask(call, reply, outlet, trail))
-        return older.result_for(session.revision, call, reply)
+        return reply
 
     async def _ask(self, call: Call, asked: InputRequired, outlet: Outlet, trail: Trail) -> Retry:
         began = clock.now()

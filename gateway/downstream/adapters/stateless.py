@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from gateway.config.model import Limits
 from gateway.config.settings import Settings
 from gateway.downstream import reading
-from gateway.downstream.adapters import request_state
+from gateway.downstream.adapters import request_state, stateless_tasks
 from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import capabilities, errors, headers, methods, revisions, wire
+from gateway.protocol import capabilities, errors, headers, methods, revisions, tasks, wire
 from gateway.protocol.call import Call, InputRequired, Progress, Result, Retry
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.errors import McpError
@@ -33,10 +33,7 @@ _MAX_USUAL = 512
 _SIGNED = {revisions.SERVER_INFO: revisions.IDENTITY}
 _SIGNED_RAW = Raw(wire.encode(_SIGNED))
 _STATUS = {errors.METHOD_NOT_FOUND: 404, **dict.fromkeys(errors.STATELESS_CODES, 400)}
-_RECODED = {
-    errors.RESOURCE_NOT_FOUND: errors.INVALID_PARAMS,
-    errors.URL_REQUIRED: errors.INTERNAL_ERROR,
-}
+_TAKES_A_TASK = tasks.Wish()
 
 
 def unsupported(version: str) -> McpError:
@@ -56,8 +53,8 @@ def _check_headers(call: Call) -> None:
     sent = call.headers.get(headers.METHOD)
     if sent != call.method and (sent is None or sent.strip(" \t") != call.method):
         raise headers.mismatch("Mcp-Method", sent)
-    kind = methods.USES.get(call.method)
-    if kind and (name := wire.text(call.params.get(kind.name_field))) is not None:
+    field = methods.NAMED_BY.get(call.method)
+    if field and (name := wire.text(call.params.get(field))) is not None:
         sent = call.headers.get(headers.NAME)
         if sent is None or headers.decode(sent) != name:
             raise headers.mismatch("Mcp-Name", sent)
@@ -103,8 +100,8 @@ class StatelessAdapter(Adapter):
         return self._answer(id, call, revisions.STATELESS, trail, work)
 
     def _in_era(self, call: Call, error: McpError) -> McpError:
-        if error.code in _RECODED:
-            return error.recoded(_RECODED[error.code])
+        if error.code in errors.FOR_STATELESS:
+            return error.recoded(errors.FOR_STATELESS[error.code])
         if error.status is None and error.code in _STATUS:
             error.status = _STATUS[error.code]
         return error
@@ -125,6 +122,8 @@ class StatelessAdapter(Adapter):
             raise unsupported(named)
         said = said or self._read_meta(meta, bytes(raw))
         trail.client = said.client
+        if call.method in methods.ABOUT_A_TASK:
+            stateless_tasks.check(call.method, said.capabilities)
         if mirrored:
             _check_headers(call)
         if self._recorder.tracer:
@@ -143,6 +142,7 @@ class StatelessAdapter(Adapter):
             progress=said.progress,
             log_level=said.log_level,
             retry=retry,
+            task=_TAKES_A_TASK if said.capabilities.tasks and call.method == methods.CALL else None,
         )
 
     def _read_meta(self, meta: Fields, data: bytes) -> _Said:
@@ -159,7 +159,7 @@ class StatelessAdapter(Adapter):
         return said
 
     def _read_retry(self, call: Call, responses: Raw, state: Raw) -> Retry | None:
-        if call.method not in methods.USES:
+        if call.method not in methods.USES and call.method != methods.UPDATE_TASK:
             return None
         found = None
         if responses != wire.NULL:
@@ -183,8 +183,8 @@ class StatelessAdapter(Adapter):
         if isinstance(reply, InputRequired):
             result = self._ask(call, reply)
         else:
-            result = reply
-            result["resultType"] = "complete"
+            result = stateless_tasks.shown(reply) if method == methods.GET_TASK else reply
+            result.setdefault("resultType", "complete")
         if method == methods.DISCOVER:
             result.update(supportedVersions=revisions.ALL, ttlMs=0, cacheScope="private")
         meta = result.get("_meta")
@@ -202,17 +202,12 @@ class StatelessAdapter(Adapter):
             raise
         result = {**asked.extra, "resultType": "input_required", "requestState": state}
         if asked.requests:
-            result["inputRequests"] = {
-                key: {
-                    "method": method,
-                    "params": {k: v for k, v in params.items() if k != "elicitationId"},
-                }
-                for key, (method, params) in asked.requests.items()
-            }
+            result["inputRequests"] = capabilities.input_requests(asked.requests)
         return result
 
     async def _listen(self, id: object, call: Call, outlet: Outlet) -> Result:
         wanted, uris = _read_filter(call, self._settings.config.limits)
+        task_ids = stateless_tasks.wanted_ids(call, self._settings.config.limits.subscriptions)
         router, tag = self._router, {revisions.SUBSCRIPTION_ID: id}
         early: list[tuple[str, Fields]] = []
 
@@ -233,6 +228,7 @@ class StatelessAdapter(Adapter):
         ended = asyncio.get_running_loop().create_future()
         outlet.hold()
         self._listening.add(ended)
+        watching = stateless_tasks.watch(router, listener, task_ids)
         try:
             router.notices.add(listener)
             if kinds:
@@ -241,6 +237,8 @@ class StatelessAdapter(Adapter):
             agreed: Fields = {kind.filter: True for kind in kinds}
             if listener.watches:
                 agreed["resourceSubscriptions"] = [uri for uri in uris if uri in listener.watches]
+            if watching:
+                agreed["taskIds"] = list(watching)
             send(methods.ACKNOWLEDGED, {"notifications": agreed})
             listener.send = send
             for notice in early:
@@ -249,6 +247,8 @@ class StatelessAdapter(Adapter):
         finally:
             self._listening.discard(ended)
             router.forget(listener)
+            for watch in watching.values():
+                watch.cancel()
         return {"resultType": "complete", "_meta": {**tag, **_SIGNED}}
 
     async def _subscribe(self, listener: Listener, uri: str) -> None:

@@ -1,12 +1,14 @@
 """A get, call, read or completion on its way to the backend that owns the name."""
 
+from functools import partial
+
 from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
 from gateway.cache.store import Entry
 from gateway.config.settings import Settings
-from gateway.protocol import errors, headers, methods, older, wire
+from gateway.protocol import errors, headers, methods, older, tasks, wire
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
@@ -21,6 +23,7 @@ from gateway.routing.catalog.view import View, unknown
 from gateway.routing.mount import Mount
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
+from gateway.routing.tasks.calls import TaskCalls, may_be_task, must_be_task
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.trail import Trail
 
@@ -31,7 +34,10 @@ _REFERENCES = {"ref/prompt": (PROMPTS, "name"), "ref/resource": (methods.TEMPLAT
 class Dispatcher:
     """Finds a name's owner, checks the request, sends it, and presents the reply."""
 
-    def __init__(self, catalog: Catalog, settings: Settings, metrics: Metrics) -> None:
+    def __init__(
+        self, catalog: Catalog, settings: Settings, metrics: Metrics, tasks: TaskCalls
+    ) -> None:
+        self._tasks = tasks
         self._catalog = catalog
         self._settings = settings
         self._reuse = Reuse(catalog.cache, metrics)
@@ -74,11 +80,17 @@ class Dispatcher:
                     )
                 trail.unlisted = definition is None and mount.lacks(kind, own)
             sent, changes = _addressed(call, mount, kind, own, definition), mount.changes
-            try:
-                reply = await self._reuse.send(mount, kind, sent)
-            except McpError as error:
+            if kind is TOOLS:
                 target = Target(view, mount, kind, name, own)
-                reply = await self._recover(target, sent, error, mount.changes != changes)
+                reply = await self._call_tool(target, sent, definition, trail)
+                if tasks.is_created(reply):
+                    return reply
+            else:
+                try:
+                    reply = await self._reuse.send(mount, kind, sent)
+                except McpError as error:
+                    target = Target(view, mount, kind, name, own)
+                    reply = await self._recover(target, sent, error, mount.changes != changes)
         finally:
             trail.waited_since(began)
         if isinstance(reply, InputRequired):
@@ -90,6 +102,23 @@ class Dispatcher:
         if "cacheScope" in reply and self._settings.config.auth.enabled:
             reply["cacheScope"] = "private"
         return reply
+
+    async def _call_tool(
+        self, target: Target, sent: Call, definition: Definition | None, trail: Trail
+    ) -> Reply:
+        if not may_be_task(target.mount, sent, definition):
+            try:
+                return await self._send(target, replace(sent, task=None) if sent.task else sent)
+            except McpError as error:
+                if not must_be_task(target.mount, sent, error):
+                    raise
+        return await self._tasks.call(target, sent, definition, partial(self._send, target), trail)
+
+    async def _send(self, target: Target, sent: Call) -> Reply:
+        try:
+            return await self._reuse.send(target.mount, target.kind, sent)
+        except McpError as error:
+            return await self._recover(target, sent, error, False)
 
     async def _vet(self, target: Target, call: Call, listing: Listing | None) -> Definition | None:
         """Raise what is wrong with a call. An old definition is never the reason for a refusal."""
@@ -202,7 +231,7 @@ def _addressed(
     overrides = mount.names.overrides
     original = overrides.original(kind, own) if overrides.renames else own
     params = _with_last(call.params, kind.name_field, original)
-    # The gateway declares no tasks, so it could not hand on the task that this would start.
+    # Only `Call.task` may ask for a task, or an upstream's own id for it would reach the client.
     params.pop("task", None)
     if not kind.by_uri and params.get("arguments", wire.NULL) == wire.NULL:
         # The TypeScript SDK 1.25 wants the object even where every argument is optional.

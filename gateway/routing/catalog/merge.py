@@ -13,7 +13,6 @@ from gateway.cache.store import Entry
 from gateway.config.settings import Settings
 from gateway.protocol import errors, methods, wire
 from gateway.protocol.call import Call, Result
-from gateway.protocol.caller import Rules
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.methods import Kind
@@ -26,6 +25,7 @@ from gateway.routing.catalog.skill_guard import needs_guard
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
 from gateway.routing.naming.listing import UNDECLARED, Listing
+from gateway.routing.tasks import listed as task_lists
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.redact import redact
 from gateway.telemetry.trail import Trail
@@ -96,7 +96,7 @@ class Merger:
         if view.own:
             trail.upstream = view.mounts[0].name
         forwarded = tuple(map(call.headers.get, view.forwarded)) if view.forwarded else ()
-        client = view, kind, call.caller, call.capabilities, call.session, forwarded
+        client = view, kind, call.caller, call.capabilities, call.session, call.task, forwarded
         if self._epoch != self._cache.epoch:
             self._epoch = self._cache.epoch
             self._answers.clear()
@@ -107,7 +107,7 @@ class Merger:
 
         epoch = self._epoch
         parts = await self._gather(view, kind, call, trail)
-        listed = self._encoded(view, kind, parts.lists, call.caller.rules)
+        listed = self._encoded(view, kind, parts.lists, call)
         hinted_until = 0 if parts.hinted_until == math.inf else parts.hinted_until
         scope = "public" if parts.public else "private"
         answer = _Answer(weakref.ref(listed), scope, parts.fresh_until, hinted_until)
@@ -155,16 +155,16 @@ class Merger:
         if not (mount.names.prefix or view.own) and kind in mount.latest:
             parts.lists.append((mount, mount.latest[kind].reserved()))
 
-    def _encoded(self, view: View, kind: Kind, lists: list[Part], rules: Rules | None) -> Encoded:
+    def _encoded(self, view: View, kind: Kind, lists: list[Part], call: Call) -> Encoded:
         """All clients whose backends' lists and access rules are equal share one merge."""
-        cache = self._cache
+        cache, rules, optional = self._cache, call.caller.rules, task_lists.optional(lists, call)
         signature = hashlib.sha256(wire.encode([(m.name, part.digest) for m, part in lists]))
-        key = view, kind, rules, signature.digest()
+        key = view, kind, rules, optional, signature.digest()
         while self._outdated:
             cache.drop(self._outdated.pop())
         entry = cache.get(key)
         if entry is None:
-            data = owners.encode(view, kind, lists, rules)
+            data = owners.encode(view, kind, lists, rules, optional)
             # Adapters may derive a second form of the same size.
             entry = Entry(Encoded(data), len(data) * (2 if kind is methods.TOOLS else 1))
             # Once one of its lists has been replaced, nobody will ask for this merge again.

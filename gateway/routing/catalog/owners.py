@@ -10,6 +10,7 @@ from gateway.routing.mount import Mount
 from gateway.routing.naming import names
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
+from gateway.routing.tasks import listed
 
 Part = tuple[Mount, Listing]
 
@@ -38,11 +39,18 @@ def _owners(
     return owners, losers
 
 
-def encode(view: View, kind: Kind, parts: Iterable[Part], rules: Rules | None) -> bytes:
+def encode(
+    view: View, kind: Kind, parts: Iterable[Part], rules: Rules | None, optional: listed.Optional
+) -> bytes:
     """The JSON array that a caller with these rules gets."""
     extra = view.tools if kind is methods.TOOLS else {}
     bodies = [
-        definition.body if name == own else mount.names.renamed(kind, definition, name)
+        listed.entry(
+            definition.body if name == own else mount.names.renamed(kind, definition, name),
+            mount,
+            definition,
+            optional,
+        )
         for name, (mount, own, definition) in _owners(view, kind, parts, rules)[0].items()
         if definition.body and name not in extra
     ]

@@ -33,6 +33,7 @@ class Definition(msgspec.Struct, gc=False):
     read_only: bool = False
     fixed: FixedArguments | None = None
     belonging: Belonging | None = None
+    task_support: str = ""
 
 
 class _SkillFile(msgspec.Struct):
@@ -74,7 +75,7 @@ class _Annotations(msgspec.Struct, rename="camel"):
 
 
 class _Execution(msgspec.Struct, rename="camel"):
-    task_support: Literal["forbidden", "optional", "required"] = "forbidden"
+    task_support: Literal["forbidden", "optional", "required"] | UnsetType = UNSET
 
 
 class _Schema(msgspec.Struct):
@@ -188,7 +189,9 @@ def define(kind: Kind, name: str, entry: Fields) -> Definition:
         entry = wire.without_nulls(entry)
     wraps = "outputSchema" in entry and not older.is_object_schema(entry["outputSchema"])
     read_only = "annotations" in checked and checked["annotations"].read_only_hint
-    return Definition(wire.encode(entry), name_ends, (), mirrors, wraps, read_only)
+    support = checked["execution"].task_support or "" if "execution" in checked else ""
+    body = wire.encode(entry)
+    return Definition(body, name_ends, (), mirrors, wraps, read_only, task_support=support)
 
 
 def _origin(checked: Fields) -> skills.Origin | None:

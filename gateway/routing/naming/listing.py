@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gateway.protocol import tasks
 from gateway.routing.naming.entries import Belonging, Definition
 
 _ENTRY_OVERHEAD = 250
@@ -31,6 +32,8 @@ class Listing:
     """Whether it has been narrowed to what one caller may use."""
     placeholder: str = ""
     """If it only stands in for the real list: what the caller must do to get that."""
+    task_only: bool = False
+    """Whether a tool runs only as a task."""
     shortened: dict[str, str] = field(default_factory=dict)
     respelled: dict[str, str] = field(default_factory=dict)
     """The own URIs that URL parsers change, by the form in which a client then sends them."""
@@ -39,6 +42,7 @@ class Listing:
 
     def add(self, name: str, definition: Definition) -> None:
         self.entries[name] = definition
+        self.task_only |= definition.task_support == tasks.REQUIRED
         self.size += len(definition.body) + _ENTRY_OVERHEAD
 
     def reserved(self) -> "Listing":

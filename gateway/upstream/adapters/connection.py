@@ -19,6 +19,7 @@ from gateway.routing.backend import Watch
 from gateway.tasks import Tasks, wait_at_most
 from gateway.upstream.adapters.cancelled import CancelledCalls
 from gateway.upstream.adapters.channel import Listen, keep_open
+from gateway.upstream.adapters.held_tasks import HeldTasks
 from gateway.upstream.key import Key
 from gateway.upstream.limiter import Flight
 from gateway.upstream.roots import Roots
@@ -71,6 +72,7 @@ class Connection(ABC):
         """How often its lists may have changed."""
         self.watches: dict[str, set[Watch]] = {}
         self.waiting: dict[int, Flight] = {}
+        self.held = HeldTasks(self.settings)
         self.cancelled = CancelledCalls()
         self._bare_meta = wire.NULL
         self._quiet: asyncio.Event | None = None
@@ -84,6 +86,9 @@ class Connection(ABC):
 
     @abstractmethod
     async def call(self, flight: Flight) -> Reply: ...
+
+    @abstractmethod
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None: ...
 
     @abstractmethod
     async def check(self) -> None:
@@ -100,6 +105,15 @@ class Connection(ABC):
     def occupied(self) -> bool:
         """Whether the server may be at work on a call."""
         return bool(self._senders()) or clock.now() < self.cancelled.tools_due
+
+    @property
+    def holds_tasks(self) -> bool:
+        """Whether a task that it starts can be asked about only through this connection."""
+        return not self.stateless or self.transport.multiplexed
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self.waiting or self.held.clients())
 
     def tools_due(self) -> Callable[[], float]:
         """Tells when the tools that may be running now are all past their deadlines."""
@@ -179,6 +193,7 @@ class Connection(ABC):
             self._tasks.spawn(self.unsubscribe(watch.uri))
 
     async def close(self) -> None:
+        self.held.close()
         try:
             await self._tasks.close()
         finally:
@@ -236,7 +251,9 @@ class Connection(ABC):
     def _senders(self) -> set[tuple[str, str]]:
         """The callers and sessions whose calls a message without an id could belong to."""
         cancelled = {(each.caller, each.session) for each in self.cancelled.recent()}
-        return cancelled | {(call.caller.name, call.session) for call in self._uses()}
+        return cancelled | {
+            (call.caller.name, call.session) for call in (*self._uses(), *self.held.clients())
+        }
 
     def _uses(self) -> list[Call]:
         return [f.call for f in self.waiting.values() if f.call.method not in methods.LISTS]

@@ -53,7 +53,7 @@ class Conversation:
             connection.settings,
             connection.cancelled,
             self._turns,
-            self._refuse,
+            self.refuse,
             self._outside_calls,
         )
         self.live = self._questions.live
@@ -154,11 +154,14 @@ class Conversation:
                 continue
             if key in retry.refusals:
                 self._questions.take(question)
-                self._refuse(question, retry.refusals[key])
+                self.refuse(question, retry.refusals[key])
             elif key in answers:
                 body = self._response(question, answers[key])
                 self._questions.take(question)
                 await self._send(body)
+
+    async def answer(self, question: Question, answer: Any) -> None:
+        await self._send(self._response(question, answer))
 
     def _response(self, question: Question, answer: Any) -> bytes:
         if self._binds(question):
@@ -176,7 +179,7 @@ class Conversation:
             # The call has begun, whatever kept the answer from it.
             raise fault.again(Cause.BROKEN) from None
 
-    def _refuse(self, question: Question, error: McpError | None) -> None:
+    def refuse(self, question: Question, error: McpError | None) -> None:
         if self._binds(question):
             self._roots.went_unanswered()
         if error:
@@ -186,7 +189,7 @@ class Conversation:
 
     def asked(self, question: Question, on: LiveCall | None) -> None:
         """`on` is the call on whose own stream the question came."""
-        if question.method == methods.ROOTS and self._answered_here(question):
+        if question.method == methods.ROOTS and self.answered_here(question):
             return
         if not self._questions.arrived(question, on):
             self._outside_calls(question)
@@ -195,12 +198,12 @@ class Conversation:
         if question.method == methods.ROOTS and not self._connection.key.session:
             self._roots.hold(question)
         elif len(self._outside) >= questions.MOST:
-            self._refuse(question, questions.TOO_MANY)
+            self.refuse(question, questions.TOO_MANY)
         else:
             asking = self._outside[question.key] = self._tasks.spawn(self._ask_owner(question))
             asking.add_done_callback(lambda _: self._outside.pop(question.key, None))
 
-    def _answered_here(self, question: Question) -> bool:
+    def answered_here(self, question: Question) -> bool:
         if self._binds(question):
             return self._roots.asked(question, at_start=not self._begun)
         # A client's roots stay with the gateway where the config gives others, or none.
@@ -213,13 +216,13 @@ class Conversation:
         try:
             answer: Fields | None = await self._owner.ask(question)
             if answer is not None:
-                await self._send(self._response(question, answer))
+                await self.answer(question, answer)
             elif question.method == methods.ROOTS:
                 self._roots.hold(question)
             else:
-                self._refuse(question, _NOBODY)
+                self.refuse(question, _NOBODY)
         except McpError as error:
-            self._refuse(question, error)
+            self.refuse(question, error)
 
     def withdrawn(self, key: str) -> None:
         if asking := self._outside.get(key):

@@ -2,7 +2,7 @@
 
 import orjson
 
-from gateway.protocol import methods
+from gateway.protocol import methods, tasks, wire
 from gateway.protocol.call import InputRequired, Retry
 from gateway.protocol.wire import Fields
 from gateway.upstream.roots import Roots
@@ -18,6 +18,18 @@ def withheld(asked: InputRequired) -> InputRequired:
     others = {key: request for key, request in asked.requests.items() if key not in keys}
     state = _MARK + orjson.dumps((keys, asked.state)).decode()
     return InputRequired(others, state, extra=asked.extra)
+
+
+def withhold_from_task(task: Fields, roots: Roots) -> Fields:
+    """Take the questions for roots out of a task. Gives the responses to them."""
+    asked = wire.fields(task.get("inputRequests")) or {}
+    questions = tasks.questions({"inputRequests": asked})
+    keys = [key for key, (method, _) in questions.items() if method == methods.ROOTS]
+    if keys:
+        task["inputRequests"] = {key: raw for key, raw in asked.items() if key not in keys}
+        if not task["inputRequests"]:
+            task["status"] = tasks.WORKING
+    return dict.fromkeys(keys, roots.answer)
 
 
 def answered(retry: Retry, roots: Roots) -> tuple[Fields | None, str | None]:

@@ -1,14 +1,16 @@
 """The adapter for handshake upstreams: one session, made to look stateless."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from msgspec import UNSET
 
-from gateway.protocol import capabilities, errors, headers, methods, revisions, wire
+from gateway.protocol import errors, headers, methods, revisions, tasks, wire
 from gateway.protocol.call import UNASKED, Call, Reply, Result
 from gateway.protocol.capabilities import Capabilities, Offer
+from gateway.protocol.claim import UNCOUNTED, Claim
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
@@ -21,11 +23,12 @@ from gateway.upstream.adapters.live_call import Question
 from gateway.upstream.adapters.owner import Owner, Streams
 from gateway.upstream.adapters.parking import Parking
 from gateway.upstream.adapters.session_roots import SessionRoots
+from gateway.upstream.adapters.session_tasks import SessionTasks
 from gateway.upstream.adapters.url_flow import url_questions
 from gateway.upstream.habits import Habits
 from gateway.upstream.limiter import Flight
 from gateway.upstream.roots import Roots
-from gateway.upstream.transports.base import Transport, next_id
+from gateway.upstream.transports.base import Sink, Transport, next_id
 from gateway.upstream.transports.streamable import Streamable
 
 _NOT_THIS_ERA = (errors.HEADER_MISMATCH, errors.UNSUPPORTED_VERSION)
@@ -56,6 +59,7 @@ class Session(Connection):
         fixed = self.settings.fixed_roots
         self._roots = SessionRoots(habits, declared.roots, fixed, self.send_soon, self._ping)
         self._conversation = Conversation(self, habits, self._roots, self._owner, parking)
+        self._tool_tasks = SessionTasks(self, self._about_task, self._conversation, self._owner)
         self._level: str | None = None
         self._subscriptions: dict[str, asyncio.Task[None]] = {}
         self._leaving: dict[str, asyncio.Task[None]] = {}
@@ -151,6 +155,13 @@ class Session(Connection):
             if isinstance(error, Fault):
                 raise
 
+    async def _about_task(
+        self, method: str, task: str, sink: Sink | None = None, claim: Claim = UNCOUNTED
+    ) -> Result:
+        id = next_id()
+        body = wire.request(id, method, {"taskId": task})
+        return self._result(await self._request(id, body, {}, sink or self._unrelated, claim))
+
     async def check(self) -> None:
         try:
             await self._answers(methods.PING)
@@ -167,6 +178,8 @@ class Session(Connection):
 
     async def call(self, flight: Flight) -> Reply:
         call = flight.call
+        if call.method in methods.ABOUT_A_TASK:
+            return await self._tool_tasks.call(call)
         if not self.offer.serves(call.method):
             raise UndeclaredError(call.method)
         id = next_id()
@@ -181,6 +194,9 @@ class Session(Connection):
             return await (self._list(id, call, kind) if kind else self._exchange(id, call))
         finally:
             self.forget(id)
+
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None:
+        await self._tool_tasks.hear(call.params["taskId"], wake)
 
     async def _list(self, id: int, call: Call, kind: Kind) -> Result:
         announced = {ANNOUNCED: self.hears(kind)}
@@ -197,24 +213,31 @@ class Session(Connection):
         if level and level != self._level:
             await self._lower_level(level)
         meta = self._request_meta(id, call, {})
-        body = wire.request(
-            id, call.method, {"_meta": meta, **call.params} if meta else call.params
-        )
-        try:
-            sink = partial(self._related, id)
-            message = await self.transport.request(id, body, call.trace or {}, sink, call.claim)
-        except Fault as fault:
-            message = await self._answer_in(fault, id)
-        except asyncio.CancelledError:
-            self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
-            raise
+        params = {"_meta": meta, **call.params} if meta else call.params
+        wish = call.task
+        as_task = wish and self.offer.task_support(wish.support) != tasks.FORBIDDEN
+        if wish and as_task:
+            params = {**params, "task": wire.without_nulls({"ttl": wish.ttl})}
+        body, sink = wire.request(id, call.method, params), partial(self._related, id)
+        message = await self._request(id, body, call.trace or {}, sink, call.claim)
         if message.error is not None:
             for asked in url_questions(wire.error_of(message.error)):
                 self._owner.expect_completion(asked, call.session)
         result = self._result(message)
         for hint in ("resultType", "ttlMs", "cacheScope"):
             result.pop(hint, None)
-        return result
+        return self._tool_tasks.created(id, call, result) if as_task else result
+
+    async def _request(
+        self, id: int, body: bytes, sent: dict[str, str], sink: Sink, claim: Claim
+    ) -> Message:
+        try:
+            return await self.transport.request(id, body, sent, sink, claim)
+        except Fault as fault:
+            return await self._answer_in(fault, id)
+        except asyncio.CancelledError:
+            self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
+            raise
 
     async def _answer_in(self, fault: Fault, id: int) -> Message:
         """A 4xx may refuse the session or only this request. A ping tells which."""
@@ -264,8 +287,10 @@ class Session(Connection):
     # What the server sends of its own accord.
 
     def _related(self, id: int, message: Message) -> None:
+        if self._tool_tasks.heard(message):
+            return
         live = self._conversation.live.get(id)
-        if live and (question := _question(message, certain=True)):
+        if live and (question := Question.read(message, certain=True)):
             self._conversation.asked(question, live)
         elif live and live.call.session and message.method == methods.ELICITED:
             live.call.notify(methods.ELICITED, message.params or {})
@@ -273,8 +298,10 @@ class Session(Connection):
             super()._related(id, message)
 
     def _unrelated(self, message: Message) -> None:
+        if self._tool_tasks.heard(message):
+            return
         params = message.params or {}
-        if question := _question(message, certain=False):
+        if question := Question.read(message, certain=False):
             self._conversation.asked(question, None)
         elif message.id is not UNSET:
             unknown = errors.method_not_found(message.method or "")
@@ -293,15 +320,7 @@ class Session(Connection):
 
     async def close(self) -> None:
         try:
+            await self._tool_tasks.close()
             await self._conversation.close()
         finally:
             await super().close()
-
-
-def _question(message: Message, certain: bool) -> Question | None:
-    id, method = message.id, message.method or ""
-    if id is UNSET or id is None or not capabilities.is_question(method):
-        return None
-    params = wire.without_nulls(message.params or {})
-    params.pop("task", None)
-    return Question(id, method, params, certain)

@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
+
+from gateway.protocol import capabilities, wire
 from gateway.protocol.call import Call, Result
 from gateway.protocol.claim import Claim
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields, Id
+from gateway.protocol.wire import Fields, Id, Message
 from gateway.upstream.limiter import Flight
 
 
@@ -25,6 +28,16 @@ class Question:
     carrier: "LiveCall | None" = None
     """The call whose reply takes it to the client. None while it is held."""
     shown: bool = False
+
+    @classmethod
+    def read(cls, message: Message, certain: bool) -> "Question | None":
+        id, method = message.id, message.method or ""
+        if id is UNSET or id is None or not capabilities.is_question(method):
+            return None
+        params = wire.without_nulls(message.params or {})
+        # The gateway declares no tasks of its own, so it answers as to an ordinary request.
+        params.pop("task", None)
+        return cls(id, method, params, certain)
 
     @property
     def key(self) -> str:

@@ -57,10 +57,11 @@ class Owner:
         self.expect_completion(question.params, self._client)
         return await self._streams.ask(self._client, question.method, question.params)
 
-    def log(self, params: Fields) -> None:
-        if self._client:
+    def log(self, params: Fields, client: str | None = None) -> None:
+        """`client` is given where it is known whose message it is."""
+        if client := self._client if client is None else client:
             told = {"data": None, **wire.without_nulls(params)}
-            self._streams.tell(self._client, methods.LOG, told)
+            self._streams.tell(client, methods.LOG, told)
 
     def expect_completion(self, params: Fields, client: str) -> None:
         """The notice that a URL question is done goes only to the client that was asked."""

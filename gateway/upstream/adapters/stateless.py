@@ -7,10 +7,11 @@ from decimal import Decimal
 from functools import partial
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway import clock
-from gateway.protocol import capabilities, errors, headers, methods, revisions, wire
-from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol import capabilities, errors, headers, methods, revisions, tasks, wire
+from gateway.protocol.call import Call, InputRequired, Reply, Result, Retry
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
@@ -34,20 +35,21 @@ _ANSWERS = (
 )
 """Errors that come with a 4xx status and are a stateless server's answer all the same."""
 _OTHER_ERA = (errors.INVALID_REQUEST, -32000, -32001, errors.UNSUPPORTED_VERSION)
+_WITH_TASKS = frozenset({methods.TOOLS.list_method, *methods.ABOUT_A_TASK})
 
 
-def _meta(declared: capabilities.Capabilities) -> Fields:
+def _meta(declared: Raw) -> Fields:
     return {
         revisions.VERSION: _VERSION,
         revisions.CLIENT_INFO: _IDENTITY,
-        revisions.CLIENT_CAPABILITIES: declared.raw,
+        revisions.CLIENT_CAPABILITIES: declared,
     }
 
 
 def _headers(call: Call) -> dict[str, str]:
     sent = {headers.VERSION: revisions.STATELESS, headers.METHOD: call.method}
-    if kind := methods.USES.get(call.method):
-        sent[headers.NAME] = headers.encode(call.params[kind.name_field])
+    if field := methods.NAMED_BY.get(call.method):
+        sent[headers.NAME] = headers.encode(call.params[field])
     if call.param_headers:
         sent.update(call.param_headers)
     if call.trace:
@@ -59,7 +61,7 @@ async def own_request(
     transport: Transport, id: int, method: str, params: Fields, sink: Sink = discard
 ) -> Message:
     """A request that the gateway makes for itself."""
-    body = wire.request(id, method, {"_meta": _meta(capabilities.NONE), **params})
+    body = wire.request(id, method, {"_meta": _meta(capabilities.NONE.raw), **params})
     sent = {headers.VERSION: revisions.STATELESS, headers.METHOD: method}
     try:
         return await transport.request(id, body, sent, sink)
@@ -133,10 +135,38 @@ class Stateless(Connection):
             raise
         finally:
             self.forget(id)
-        return self._reply(call, self._result(message))
+        result = self._result(message)
+        if call.method in methods.ABOUT_A_TASK:
+            return await self._about_task(flight, result)
+        return self._reply(call, result)
+
+    async def _about_task(self, flight: Flight, result: Result) -> Result:
+        roots, call = self.settings.fixed_roots, flight.call
+        if call.method != methods.GET_TASK:
+            return result
+        self.held.note(call.params["taskId"], result, call if self.holds_tasks else None)
+        if roots is not None and (answers := fixed_roots.withhold_from_task(result, roots)):
+            update = replace(call, method=methods.UPDATE_TASK, retry=Retry(answers))
+            await self.call(Flight(update, None, 0))
+        return result
+
+    async def hear_task(self, call: Call, wake: Callable[[], None]) -> None:
+        if self.offer.serves(call.method):
+            wanted = {"taskIds": [call.params["taskId"]]}
+            await self._listen(wanted, wake, more={"_meta": _meta(self._declared(call))})
+
+    def _declared(self, call: Call) -> Raw:
+        """Without the extension, a list might leave out tools that the gateway can wait for."""
+        declared, method = self.settings.declared(call.capabilities), call.method
+        concerned = call.task or method in _WITH_TASKS
+        return (
+            capabilities.with_tasks(declared.key)
+            if concerned and self.offer.serves(methods.GET_TASK)
+            else declared.raw
+        )
 
     def _params(self, id: int, call: Call) -> Fields:
-        meta = self._request_meta(id, call, _meta(self.settings.declared(call.capabilities)))
+        meta = self._request_meta(id, call, _meta(self._declared(call)))
         if call.log_level:
             meta[revisions.LOG_LEVEL] = call.log_level
         params = {"_meta": meta, **call.params}
@@ -153,6 +183,11 @@ class Stateless(Connection):
     def _reply(self, call: Call, result: Result) -> Reply:
         result_type = result.pop("resultType", _COMPLETE)
         if result_type != _COMPLETE and wire.text(result_type) != "complete":
+            if call.task and wire.text(result_type) == "task":
+                result.pop(tasks.TICKET, None)
+                if self.holds_tasks:
+                    self.held.note(wire.text(result.get("taskId")) or "", result, call)
+                return result | {"resultType": tasks.CREATED}
             return self._questions(call, wire.text(result_type), result)
         if "ttlMs" in result:
             ttl = wire.value(result["ttlMs"])
@@ -200,8 +235,13 @@ class Stateless(Connection):
         return asked if self.settings.fixed_roots is None else fixed_roots.withheld(asked)
 
     async def _listen(
-        self, wanted: Fields, opened: Callable[[], None], group: UriGroup | None = None
+        self,
+        wanted: Fields,
+        opened: Callable[[], None],
+        group: UriGroup | None = None,
+        more: Fields | None = None,
     ) -> None:
+        """`opened` also hears of each change to a task."""
         id, transport = next_id(), self.transport
 
         def sink(message: Message) -> None:
@@ -211,6 +251,8 @@ class Stateless(Connection):
                     uris = wire.items(agreed.get("resourceSubscriptions")) or ()
                     group.agreed = set(map(wire.text, uris))
                 opened()
+            elif message.method == methods.TASK_CHANGED and "taskIds" in wanted:
+                opened()
             elif message.method == methods.CANCELLED:
                 request.cancel()
             elif message.method == methods.UPDATED and group:
@@ -219,7 +261,7 @@ class Stateless(Connection):
             elif message.method != methods.LOG:
                 self._unrelated(message)
 
-        params = {"notifications": wanted}
+        params = {"notifications": wanted, **(more or {})}
         request = self._tasks.spawn(own_request(transport, id, methods.LISTEN, params, sink))
         try:
             await asyncio.wait([request])

@@ -121,7 +121,10 @@ class Pool:
 
     @property
     def busy(self) -> bool:
-        return any(connection.waiting for connection in self.connections.values())
+        return any(
+            connection.waiting or connection.held.awaited
+            for connection in self.connections.values()
+        )
 
     def all_open(self) -> list[Connection]:
         """Those that only finish their last calls too."""
@@ -233,7 +236,7 @@ class Pool:
             each
             for each in self.directory.of_caller(key.caller)
             if isinstance(each, Session) and each.key.spare == key.spare
-            if not each.waiting and each.key not in self._awaited and each.suits(roots)
+            if not each.in_use and each.key not in self._awaited and each.suits(roots)
         ]
         passes = self._settings.server.isolation != "session"
         return sorted(found, key=lambda each: -each.used_at) if passes else []
@@ -464,17 +467,20 @@ class Pool:
         wanted = key in self._awaited or (
             key.is_spare and any(opening.spare == key for opening in self._openings)
         )
-        return not (connection.waiting or connection.watches or wanted)
+        return not (connection.in_use or connection.watches or wanted)
 
     async def _close_idle(self) -> None:
         def listened() -> set[Key]:
             keys = set(map(self.directory.own_key, self._observer.listeners()))
             return keys | {Key(key.forwarded) for key in keys}
 
+        def is_idle(connection: Connection) -> bool:
+            return self._is_idle(connection) and clock.now() >= connection.held.results_due
+
         while True:
             timeouts, connections = self._settings.timeouts, self.connections.values()
             await asyncio.sleep(min(_SWEEP, timeouts.health_check, timeouts.idle_connection / 4))
-            for each in room.expired(self._settings, connections, self._is_idle, cache(listened)):
+            for each in room.expired(self._settings, connections, is_idle, cache(listened)):
                 self.drop(each, "it was idle for timeouts.idle_connection")
 
     def has(self, caller: str | None, concerned: Callable[[Key], bool]) -> bool:

@@ -1,0 +1,102 @@
+"""Waiting for a task's result on behalf of a client, as if the call had been an ordinary one.
+
+A task's questions end a round as any others do. The round's ticket names the task, so the retry
+delivers the answers and waits on, and the tool is never called again.
+"""
+
+import asyncio
+from functools import partial
+
+import orjson
+
+from gateway.protocol import errors, tasks, wire
+from gateway.protocol.call import Call, InputRequired, Reply
+from gateway.protocol.errors import McpError
+from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.wire import Fields
+from gateway.routing.tasks.following import Following, detached
+from gateway.routing.tasks.ids import Handle
+from gateway.routing.tasks.steps import Steps
+
+_TICKET = "task "
+
+
+def resumed(call: Call) -> str | None:
+    """The id of the task whose questions a retry answers."""
+    ticket = call.ticket or ""
+    return ticket.removeprefix(_TICKET) if ticket.startswith(_TICKET) else None
+
+
+class Waiting:
+    """Turns a task back into rounds of questions and a result."""
+
+    def __init__(self, steps: Steps, following: Following) -> None:
+        self._steps = steps
+        self._following = following
+
+    async def in_place_of_client(self, handle: Handle, call: Call) -> Reply:
+        """The client does not know of the task, so that ends when the client's call does."""
+        mount = self._steps.mount(handle, call)
+        cancel = partial(self._following.cancel_soon, handle, call)
+        longest = mount.server.max_call_time
+        try:
+            async with asyncio.timeout(longest):
+                outcome = await self._round(handle, call)
+        except BaseException as error:
+            cancel()
+            if isinstance(error, TimeoutError):
+                what = f"did not finish its task within {longest:g} s (max_call_time)"
+                raise Fault(mount.name, Cause.TIMEOUT, what) from None
+            if isinstance(error, McpError) and error.code == errors.INVALID_PARAMS:
+                what = f"no longer has the task of this call: {error.message}"
+                raise Fault(mount.name, Cause.BROKEN, what) from None
+            raise
+        if not isinstance(outcome, InputRequired):
+            return _result(outcome)
+        outcome.abandon = cancel
+        return outcome
+
+    async def result(self, handle: Handle, call: Call) -> Reply:
+        """The task goes on if the client stops waiting."""
+        outcome = await self._round(handle, call)
+        return outcome if isinstance(outcome, InputRequired) else _result(outcome)
+
+    async def _round(self, handle: Handle, call: Call) -> Fields | InputRequired:
+        """Gives the task once it has ended, or its next questions."""
+        # A server may go on showing a question for a while after it has taken the answer.
+        answered: set[str] = set()
+        if call.retry and resumed(call):
+            given = {*(call.retry.responses or ()), *call.retry.refusals}
+            answered = given.union(orjson.loads(call.retry.state or "[]"))
+            if given:
+                await self._steps.update(handle, call)
+
+        def asks(task: Fields) -> set[str]:
+            if call.progress and task["status"] not in tasks.ENDED:
+                told = {"message": task.get("statusMessage"), **task.get(tasks.PROGRESS, {})}
+                call.progress.advance(call.notify, told)
+            return set(task.get("inputRequests", ())) - answered
+
+        task = await self._following.until(handle, lambda: call, asks)
+        if task["status"] in tasks.ENDED:
+            return task
+        requests = {key: each for key, each in tasks.questions(task).items() if key not in answered}
+        state = orjson.dumps(sorted(answered)).decode()
+        asked = InputRequired(requests, state, _TICKET + handle.id)
+        if call.session:
+
+            def withdrawn(task: Fields) -> bool:
+                return requests.keys().isdisjoint(task.get("inputRequests", ()))
+
+            client = detached(call)
+            asked.withdrawn = self._following.start(handle, lambda: client, withdrawn)
+        return asked
+
+
+def _result(task: Fields) -> Fields:
+    if task["status"] == tasks.COMPLETED:
+        result: Fields = task["result"]
+        return result
+    if task["status"] == tasks.FAILED:
+        raise wire.error_of(task["error"])
+    raise McpError(errors.INTERNAL_ERROR, "The task was cancelled", source="upstream")
