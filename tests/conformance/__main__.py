@@ -9,15 +9,15 @@ from functools import partial
 
 from . import suite
 from .driver import SCENARIOS
-from .expected import NOT_EXPRESSIBLE
+from .expected import NOT_EXPRESSIBLE, WITHOUT_WAITING
 from .processes import ROOT, fixture, gateway
 from .suite import RESULTS, REVISIONS
 
 
 @contextmanager
-def gateway_over_fixture(era, label):
+def gateway_over_fixture(era, label, **settings):
     with fixture(era, RESULTS / f"{label}-{era}-fixture.log") as upstream:
-        servers = {"fixture": {"url": upstream, "prefix": ""}}
+        servers = {"fixture": {"url": upstream, "prefix": "", **settings}}
         with gateway(servers, RESULTS / f"{label}-{era}-gateway.log") as url:
             yield url
 
@@ -36,6 +36,9 @@ def server():
                 endpoint = url.removesuffix("/mcp") + path
                 for revision in REVISIONS.values():
                     yield suite.server_scenarios(endpoint, revision, era, label)
+        with gateway_over_fixture(era, "no-waiting", wait_for_tasks=False) as url:
+            label = f"no-waiting-{era}"
+            yield suite.server_scenario(url, REVISIONS["stateless"], WITHOUT_WAITING, label)
     for (revision, era), checks in NOT_EXPRESSIBLE.items():
         for scenario, _ in checks:
             with gateway_over_fixture(era, "new-session") as url:

@@ -7,8 +7,19 @@ ALSO_REQUIRED = {
         "json-schema-2020-12",
         "http-header-validation",
         "http-custom-header-server-validation",
+        "tasks-capability-negotiation",
+        "tasks-dispatch-and-envelope",
+        "tasks-lifecycle",
+        "tasks-mrtr-composition",
+        "tasks-mrtr-input",
+        "tasks-request-headers",
+        "tasks-request-state-removal",
+        "tasks-wire-fields",
     ),
 }
+
+# It demands an error where the gateway by default waits, so it runs with `wait_for_tasks: false`.
+WITHOUT_WAITING = "tasks-required-task-error"
 
 # Checks that end in a warning with an upstream of the other era, by (revision, upstream era).
 # One that stops warning fails the run, so this cannot go stale.
