@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gateway.library.contents import Contents
 from gateway.library.files.reader import Reader
-from gateway.library.notices import Notices
 from gateway.library.problems import LibraryError
+from gateway.library.watcher import Watcher
 from gateway.tasks import wait_at_most
 
 _SHORTEST_PAUSE = 0.5
@@ -34,14 +34,14 @@ class Folder:
         self._touched = asyncio.Event()
 
     async def versions(self) -> AsyncGenerator[Contents | LibraryError]:
-        notices = Notices(self._path, self.hurry)
+        watcher = Watcher(self._path, self.hurry)
         try:
             while True:
                 version, cost = await asyncio.to_thread(self._look)
                 if version is not None:
                     yield version
                 if self._reader.watched > _MOST_POLLED:
-                    await notices.follow()
+                    await watcher.follow()
                 # A library that is over a limit is scanned whole at each look.
                 pause = cost / (_SHARE_OF_A_CORE if version is None else 0.3)
                 await asyncio.sleep(_SHORTEST_PAUSE)
@@ -49,7 +49,7 @@ class Folder:
                     await wait_at_most(self._touched.wait(), pause - _SHORTEST_PAUSE)
                 self._touched.clear()
         finally:
-            await notices.close()
+            await watcher.close()
 
     def hurry(self) -> None:
         self._touched.set()

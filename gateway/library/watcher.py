@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 _GATHER_MS = 200
 
 
-class Notices:
+class Watcher:
     """Calls `touched` soon after anything below `path` has changed."""
 
     def __init__(self, path: str, touched: Callable[[], None]) -> None:
