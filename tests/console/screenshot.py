@@ -15,6 +15,8 @@ TRAFFIC = """async (seconds) => {
     ["prompts/get", { name: "tickets__triage", arguments: { ticket: "BUG-102" } }],
     ["prompts/get", { name: "ops__release_notes", arguments: { since: "v1.0" } }],
   ];
+  await ask("prompts/get", { name: "tickets__triage" }).catch(() => {});
+  await ask("prompts/get", { name: "code__reveiw" }).catch(() => {});
   for (const end = Date.now() + seconds * 1000; Date.now() < end; ) {
     for (const request of requests) await ask(...request);
     await new Promise((resolve) => setTimeout(resolve, 100));
@@ -24,7 +26,7 @@ TRAFFIC = """async (seconds) => {
 
 async def photograph(url, path):
     async with chromium() as browser:
-        size = {"width": 1280, "height": 1045}
+        size = {"width": 1280, "height": 1700}
         page = await browser.new_page(viewport=size, device_scale_factor=1.5)
         await page.goto(url)
         await page.get_by_role("option", name="tickets__triage").click()
@@ -33,7 +35,8 @@ async def photograph(url, path):
         await page.get_by_role("option", name="BUG-101").click()
         await page.get_by_role("button", name="Run prompt").click()
         await page.locator(".message").first.wait_for()
-        await page.screenshot(path=path)
+        below = await page.locator("#connect").bounding_box()
+        await page.screenshot(path=path, clip={**size, "x": 0, "y": 0, "height": below["y"]})
 
 
 async def main(path):

@@ -8,8 +8,9 @@ import pytest
 from gateway.routing.naming.lock import Lock
 from tests.cluster.conftest import redis
 from tests.cluster.fleet import SECRET
-from tests.console.steps import LAPTOP, PHONE, next_poll, row, sign_in
-from tests.support import RpcError, failure
+from tests.console.steps import LAPTOP, PHONE, button, next_poll, row, sign_in
+from tests.support import HANDSHAKE, RpcError, failure, until
+from tests.support.library import Repository
 from tests.support.running import ANN, BOB, TWO_CALLERS
 
 __all__ = ["redis"]
@@ -42,8 +43,6 @@ async def test_upstreams_show_state_era_latency_and_last_error(
     await expect(row(page, "old").get_by_role("img", name="latest")).to_be_visible()
 
     await old.stop()
-    await client.list()
-    await gateway.reaches("old", state="down")
     await expect(page.locator("#health")).to_have_text("1 upstream down")
     await expect(page.get_by_role("rowheader").first).to_contain_text("old")
     await expect(row(page, "old")).to_contain_text("Last error: ")
@@ -80,12 +79,51 @@ async def test_upstreams_that_answer_with_errors_are_failing_and_come_first(
     await expect(row(page, "lists")).to_contain_text("The index is locked")
 
 
-async def test_a_crash_has_its_cause(serve, visit, expect):
+async def test_a_crash_has_its_cause_and_its_last_lines(serve, visit, expect):
     script = "import sys; print('Reading settings', file=sys.stderr); open('settings.toml')"
     page = await visit(
         (await serve({"app": {"command": sys.executable, "args": ["-c", script]}})).url
     )
     await expect(row(page, "app")).to_contain_text("FileNotFoundError")
+    await button(page, "Output app").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("Reading settings\nTraceback")
+    await button(page, "Close").click()
+    await expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+async def test_an_upstream_is_restarted_once_that_is_confirmed(
+    upstream, serve, visit, expect, tmp_path
+):
+    app = await upstream(HANDSHAKE, "stdio")
+    app.prompt("plain")
+    (tmp_path / "prompts").mkdir()
+    gateway = await serve({"app": app, "team": {"folder": tmp_path / "prompts"}})
+    page = await visit(gateway.url)
+    await expect(page.get_by_role("option", name="app__plain")).to_be_visible()
+    await expect(row(page, "team").get_by_role("button")).to_have_count(0)
+    before, asked = list(app.open_sessions), []
+    page.on("request", lambda request: asked.append(request.url))
+
+    await button(page, "Restart app").click()
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("dialog")).to_be_hidden()
+
+    await button(page, "Restart app").click()
+    await button(page, "Restart").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("It is restarting.")
+    await until(lambda: app.open_sessions and not any(each in before for each in app.open_sessions))
+    assert asked.count(f"{gateway.url}/console/restart") == 1
+
+
+async def test_a_git_library_is_fetched_on_request(serve, visit, expect, tmp_path):
+    repository = Repository(tmp_path / "repository")
+    repository.commit({"commands/fix.md": "Fix it"})
+    page = await visit((await serve({"team": {"git": repository.url, "refresh": "1h"}})).url)
+    await expect(page.get_by_role("option")).to_have_count(1)
+    repository.commit({"commands/ship.md": "Ship it"})
+    await button(page, "Fetch team").click()
+    await button(page, "Close").click()
+    await expect(page.get_by_role("option", name="team__ship")).to_be_visible()
 
 
 async def test_latency_is_true_within_a_tenth(docs, serve, visit, expect, clock):

@@ -39,17 +39,20 @@ export function showOutput(upstream) {
   });
 }
 
+const restart = (upstream, show, underWay) =>
+  attempt(show, async () => {
+    const { replicas, warning } = await send("restart", { upstream });
+    const where = replicas > 1 ? ` on ${plural(replicas, "replica")}` : "";
+    show([h("p", {}, `${underWay}${where}.`), warning && h("p.notice.warn", {}, warning)], closer());
+  });
+
 export function offerRestart(upstream) {
   const show = open("Restart ", code(upstream));
-  async function restart() {
-    const { replicas, warning } = await send("restart", { upstream });
-    const done = `It is restarting${replicas > 1 ? ` on ${plural(replicas, "replica")}` : ""}. Calls in flight end on its old sessions.`;
-    show([h("p", {}, done), warning && h("p.notice.warn", {}, warning)], closer());
-  }
-  const confirm = button("Restart", () => attempt(show, restart));
-  confirm.classList.add("primary");
   const effect = "Its sessions are replaced once their calls end, on all replicas. What a session holds, such as an open browser, is lost.";
+  const confirm = h("button.primary", { type: "button", onclick: () => restart(upstream, show, "It is restarting") }, "Restart");
   show(h("p", {}, effect), confirm, closer("Cancel"));
 }
+
+export const fetchNow = (upstream) => restart(upstream, open("Fetch ", code(upstream)), "It is being fetched");
 
 ignoreRepeats(dialog);

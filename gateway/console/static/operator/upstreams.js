@@ -3,7 +3,7 @@
 import { byId, fill, h, patch } from "../dom.js";
 import { count, duration, listed, plural } from "../format.js";
 import { code, pill } from "../widgets.js";
-import { offerRestart, showOutput } from "./actions.js";
+import { fetchNow, offerRestart, showOutput } from "./actions.js";
 import { ago, cell, clockTime, rowHeader } from "./cells.js";
 import { TONES, conditionOf } from "./health.js";
 import { distribution, timeline } from "./plots.js";
@@ -11,14 +11,19 @@ import { recentLatency } from "./traffic.js";
 
 const TRANSPORTS = { http: "HTTP", sse: "HTTP+SSE" };
 const NOUNS = { resourceTemplates: "template" };
-const ACTIONS = { restart: offerRestart, output: showOutput };
+const ACTIONS = { Restart: offerRestart, Fetch: fetchNow, Output: showOutput };
 
 const table = byId("upstream-table");
 fill(table, table.tHead); // Drops the white space of the markup, which `patch` would count.
 
 const urgency = ([, upstream]) => Object.keys(TONES).indexOf(conditionOf(upstream));
-const action = (name, label, upstream) =>
-  h("button", { type: "button", "data-action": name, "aria-label": `${label} ${upstream}` }, label);
+
+function actions(name, { transport, has_output }) {
+  // A library has no sessions. A folder is watched, and git can be asked at once.
+  const labels = [transport === "git" ? "Fetch" : transport !== "folder" && "Restart", has_output && "Output"];
+  const button = (label) => h("button", { type: "button", "data-action": label, "aria-label": `${label} ${name}` }, label);
+  return h("td", {}, h("div.stack", {}, labels.filter(Boolean).map(button)));
+}
 
 function identity(name, { prefix, counts }) {
   const offers = Object.entries(counts).map(([kind, n]) => n && plural(n, NOUNS[kind] ?? kind.slice(0, -1)));
@@ -69,7 +74,7 @@ function rows(name, upstream, { status, bounds, latency }) {
       cell("td.number.median", p50, `p95 ${p95}`),
       h("td", {}, distribution(Object.hasOwn(latency, name) ? latency[name] : [], bounds, `Latency of ${name}: p50 ${p50}, p95 ${p95}`)),
       h("td", {}, timeline(recentLatency(name), bounds)),
-      h("td", {}, h("div.stack", {}, action("restart", "Restart", name), upstream.has_output && action("output", "Output", name))),
+      actions(name, upstream),
     ),
     upstream.last_error && trouble(upstream, TONES[condition], status.now),
   );
