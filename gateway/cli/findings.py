@@ -116,6 +116,20 @@ def of_config(config: Config) -> Iterator[Finding]:
         yield Finding("warning", None, message, "Create the folder.")
 
 
+def of_running(status: Json, found: list[Finding]) -> list[Finding]:
+    """What only a gateway that has been at work knows. `found` is not said twice."""
+    at_fault = {each.upstream for each in found if each.level == "error"}
+    more = [
+        Finding("error", name, f"is failing its calls: it {about['last_error']}", _SEE_ITS_LOG)
+        for name, about in status["upstreams"].items()
+        if about.get("failing") and name not in at_fault
+    ]
+    if waiting := status["config"].get("waiting_for_restart"):
+        message = f"These changes are not yet in force: {', '.join(waiting)}"
+        more.append(Finding("warning", None, message, "Restart the gateway."))
+    return more
+
+
 def of_gateway(status: Json, tools: list[str]) -> Iterator[Finding]:
     """`tools` are the names that clients get."""
     if error := status["config"]["reload_error"]:

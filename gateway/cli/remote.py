@@ -81,15 +81,10 @@ class Remote:
         response, body = await self._send(self._root + path, {}, body)
         if response.status == 403 and self._key:
             raise _failure(f"The key in {KEY_VARIABLE} needs `admin: true` to {purpose}.")
-        try:
-            answer = json.loads(body)
-        except (ValueError, RecursionError):
-            answer = None
-        match answer:
-            case dict() if field in answer:
-                return answer
-            case {"error": {"message": str(message)}} if message.startswith("Unknown server"):
-                raise _failure(message)
+        if field in (answer := _object(body)):
+            return answer
+        if _why(body).startswith("Unknown server"):
+            raise _failure(_why(body))
         raise self._unexpected(response)
 
     async def _send(
@@ -112,7 +107,7 @@ class Remote:
             raise _failure(f"{self._place} sent more than {_MOST_BYTES:,} bytes.") from None
         if response.status == 401:
             raise _failure(
-                f"The gateway does not accept the key in {KEY_VARIABLE}."
+                f"The gateway does not accept the key in {KEY_VARIABLE}. {_why(body)}"
                 if self._key
                 else f"The gateway needs a key or token. Put it in the variable {KEY_VARIABLE}."
             )
@@ -122,6 +117,21 @@ class Remote:
         return _failure(
             f"{self._place} answered HTTP {response.status}, unlike a gateway. Check --url."
         )
+
+
+def _object(body: bytes) -> Json:
+    try:
+        found = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _why(refusal: bytes) -> str:
+    match _object(refusal):
+        case {"error": {"message": str(message)}}:
+            return message[:300]
+    return ""
 
 
 def _failure(message: str) -> McpError:

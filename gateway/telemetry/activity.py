@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway import clock
 from gateway.protocol import methods
-from gateway.telemetry.record import Record
+from gateway.telemetry.record import OK, Record
 from gateway.telemetry.redact import excerpt
 
 MOST_NAMES = 4000
@@ -37,20 +37,25 @@ class Activity:
         """Oldest first. Equal failures share an entry, so that a flood hides no others."""
 
     def add(self, record: Record) -> None:
-        failed = record.failed
-        if record.is_use and record.names_an_entry:
-            key = record.method, _bounded(record.name)
-            if (counts := self._names.get(key)) is None:
-                if len(self._names) >= MOST_NAMES:
-                    self._names = dict(self._most_used(MOST_NAMES // 2))
-                counts = self._names[key] = _Uses(record.upstream)
+        # Nearly every request is a success with a name that has been seen.
+        counts = self._names.get((record.method, record.name)) if record.outcome == OK else None
+        if counts is None:
+            counts = self._counts_for(record) if record.is_use and record.names_an_entry else None
+            if record.failed:
+                self._add_failure(record, counts)
+        if counts:
             counts.uses += 1
-            counts.failures += failed
             counts.last_used = clock.wall()
-        if failed:
-            self._add_failure(record)
 
-    def _add_failure(self, record: Record) -> None:
+    def _counts_for(self, record: Record) -> _Uses:
+        key = record.method, _bounded(record.name)
+        if key not in self._names and len(self._names) >= MOST_NAMES:
+            self._names = dict(self._most_used(MOST_NAMES // 2))
+        return self._names.setdefault(key, _Uses(record.upstream))
+
+    def _add_failure(self, record: Record, counts: _Uses | None) -> None:
+        if counts:
+            counts.failures += 1
         what = {
             "caller": _bounded(record.caller),
             "client": record.client,

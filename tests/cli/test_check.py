@@ -4,7 +4,7 @@ import sys
 from aiohttp import web
 
 from gateway.console.snippets import KEY_VARIABLE
-from tests.support import ANN, HANDSHAKE, RpcError
+from tests.support import ANN, HANDSHAKE, RpcError, failure
 
 
 def findings(ran, level):
@@ -118,6 +118,18 @@ async def test_a_running_gateway_is_checked_as_it_is(cli, docs, serve):
     ran = await cli("check", "--json", "--url", running.url, GATEWAY_KEY=key)
     assert ran.json["upstreams"]["My Docs"]["counts"]["tools"] == 1
     assert (ran.status, list(findings(ran, "error"))) == (1, ["absent"])
+
+
+async def test_a_running_gateway_tells_of_failing_calls_and_waiting_settings(cli, docs, serve):
+    docs.tool("breaks", RpcError(-32001, "The quota is used up"))
+    gateway = await serve({"docs": docs})
+    await gateway.apply({"docs": docs}, listen={"port": 1})
+    client = await gateway.connect()
+    for _ in range(3):
+        await failure(client.call("docs__breaks"))
+    ran = await cli("check", "--json", "--url", gateway.url)
+    assert "The quota is used up" in findings(ran, "error")["docs"]["message"]
+    assert "listen.port" in findings(ran, "warning")[None]["message"]
 
 
 async def test_what_would_stop_serve_is_found(cli, docs):

@@ -72,7 +72,7 @@ async def test_a_running_gateway_is_asked_with_the_key_from_the_environment(cli,
     assert [prompt["name"] for prompt in ran.json["prompts"]] == ["docs__review"]
     assert "Put it in the variable GATEWAY_KEY" in (await cli("list", "--url", running.url)).err
     wrong = await cli("list", "--url", running.url, GATEWAY_KEY="wrong-key")
-    assert "does not accept the key" in wrong.err
+    assert "does not accept the key in GATEWAY_KEY. The bearer token is not known" in wrong.err
     assert "admin" in (await cli("check", "--url", running.url, GATEWAY_KEY=key)).err
 
 

@@ -124,6 +124,7 @@ async def _examine(
             changes |= await _from_lock(gateway, asked, Lock.read(asked.lock_file), listed, changes)
     models = await _load_models(asked) if isinstance(asked, Config) else after["search_models"]
     found += findings.of_models(models)
+    found += findings.of_running(after, found)
     found += findings.of_gateway(after, [tool["name"] for tool in tools])
     return rows | {name: Row("skipped") for name in before["skipped"]}, found, sorted(changes)
 
