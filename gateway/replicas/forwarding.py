@@ -50,7 +50,7 @@ class Forwarding(Wrapper):
         lifetime = settings.timeouts.idle_connection
         self._holders = Holders(self.name, replication, lifetime, self._moved)
         self._watches: dict[Watch, asyncio.Task[None]] = {}
-        """The subscriptions that another replica serves."""
+        """Each subscription's task runs for as long as another replica serves it."""
         self._serving = 0
         """The calls in flight that came from other replicas."""
         self._closed = asyncio.Event()
@@ -95,10 +95,9 @@ class Forwarding(Wrapper):
         key = self._upstream.state_key(call)
         return None if key and self._holders.other(key) else super().attend(call)
 
-    def _moved(self, key: Key, holder: str, lost: bool) -> None:
-        if lost:
-            self._upstream.lost_elsewhere()
+    def _moved(self, key: Key, holder: str) -> None:
         if holder:
+            self._move_watches(key)
             self._upstream.give_up(key)
         self._audience.changed(self.name, Change(scope=_Elsewhere(key)))
 
@@ -238,6 +237,15 @@ class Forwarding(Wrapper):
         await asyncio.wait([placed, following], return_when=asyncio.FIRST_COMPLETED)
         if following.done() and not following.cancelled():
             following.result()
+
+    def _move_watches(self, key: Key) -> None:
+        """Subscriptions that were placed here belong on the session that holds the state."""
+        placed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        placed.set_result(None)
+        for watch, following in list(self._watches.items()):
+            if following.done() and self._upstream.state_key(watch.call) == key:
+                self._upstream.unsubscribe(watch)
+                self._watches[watch] = self._tasks.spawn(self._follow(watch, placed))
 
     async def _follow(self, watch: Watch, placed: asyncio.Future[None]) -> None:
         def told(event: bytes) -> None:

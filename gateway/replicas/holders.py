@@ -15,8 +15,8 @@ from gateway.upstream.key import Key
 
 _MAX_KNOWN = 50_000
 
-Moved = Callable[[Key, str, bool], None]
-"""Hears of a key's new holder, or "" for no other replica, and whether state was lost."""
+Moved = Callable[[Key, str], None]
+"""Hears of a key's new holder, or "" for no other replica."""
 
 
 class Holders:
@@ -63,9 +63,7 @@ class Holders:
         """As `find`, from Redis. A known holder stays the answer while Redis cannot tell."""
         cluster, known = self._cluster, self.other(key)
         holder = await (cluster.claim if claim else cluster.holder)(self._claim_name(key), known)
-        # A holder that lets go in good order says so, which has been learned by now.
-        lost = bool(known) and holder != known == self.other(key)
-        self._learn(key, holder or "", lost)
+        self._learn(key, holder or "")
         if claim and holder == cluster.replica and key not in self._held:
             self._held.add(key)
             await self._announce(key, holder)
@@ -74,12 +72,12 @@ class Holders:
     def _claim_name(self, key: Key) -> str:
         return "owner:" + hashlib.sha256(wire.encode((self._name, key))).hexdigest()
 
-    def _learn(self, key: Key, holder: str, lost: bool = False) -> None:
+    def _learn(self, key: Key, holder: str) -> None:
         holder = "" if holder == self._cluster.replica else holder
         before, self._others[key] = self.other(key), holder
         self._doubted.discard(key)
         if holder != before:
-            self._moved(key, holder, lost)
+            self._moved(key, holder)
 
     async def _announce(self, key: Key, holder: str) -> None:
         await self._replication.tell_others(self._name, "holder", wire.encode((key, holder)))
@@ -116,7 +114,7 @@ class Holders:
             await self._announce(key, holder)
         elif holder and key in self._held:
             self._held.remove(key)
-            self._learn(key, holder, lost=True)
+            self._learn(key, holder)
 
     def pass_to(self, successor: "Holders") -> None:
         """After a reload, the claims belong to the backend that has the same name."""
