@@ -55,6 +55,7 @@ class Config(Section):
     limits: Limits = setting("Bounds on sizes and counts.", Limits())
     timeouts: Timeouts = setting("How long things may take.", Timeouts())
     log: Log = setting("What is logged, and how.", Log())
+    lazy: bool = setting("Start each program at its first use, and stop it when it is idle.", False)
     separator: Separator = setting("What stands between a prefix and a name.", "__")
     max_tool_name: int = setting(
         "A longer prefixed tool name is shortened to end in a digest.", 55, ge=16
@@ -128,6 +129,13 @@ class Config(Section):
             local = self.on_stdio or (self.listen.is_local and not self.auth.enabled)
             chosen = "client" if local else "none"
         return () if chosen == "none" else chosen
+
+    def is_lazy(self, name: str) -> bool:
+        """A command that asks for itself needs what the program says now."""
+        server = self.servers.get(name)
+        if server is None or not server.command or self.one_off:
+            return False
+        return self.lazy if server.lazy is None else server.lazy
 
     def rules(self) -> Iterator[tuple[Location, Access]]:
         """Every `allow` and `deny` pair as it is written, with its place."""

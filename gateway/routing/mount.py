@@ -223,4 +223,5 @@ class Mount:
 
 
 def _made_from(config: Config, name: str, lock: Lock | None) -> object:
-    return config.servers[name], config.roots(name), config.separator, config.max_tool_name, lock
+    defaults = config.roots(name), config.is_lazy(name)
+    return config.servers[name], defaults, config.separator, config.max_tool_name, lock

@@ -54,7 +54,11 @@ class Dialer:
         self.transport: str = "stdio" if self.remote is None else settings.server.transport
         self.revision: str | None = None
         self.era_is_certain = True
-        """False after `server/discover` has failed in a way that may pass."""
+        """False while it is only expected, or `server/discover` has failed in a way that may
+        pass."""
+
+    def expect(self, revision: str) -> None:
+        self.revision, self.era_is_certain = revision, False
 
     async def open(self, declare: Declare, forwarded: Forwarded) -> Opened:
         settings = self.settings
@@ -87,6 +91,7 @@ class Dialer:
                 settings.name, Cause.FAILED, what, detail=excerpt(str(error), 200)
             ) from None
         self.transport, self.revision = opened.transport.name, opened.offer.revision
+        self.era_is_certain |= self.remote is None
         return opened
 
     async def close(self) -> None:

@@ -34,6 +34,8 @@ class Habits:
         has come, so that this client need not wait for another start."""
         self.lone: LRUCache[Hashable, None] = LRUCache(_MAX_LONE)
         """The tools, prompts and resources that were running when a question went astray."""
+        self.asks_singly: LRUCache[Hashable, None] = LRUCache(_MAX_LONE)
+        """Those that have been seen to wait for each answer before they ask more."""
 
     async def recall(self) -> None:
         """Take up what earlier runs and other replicas have learned."""

@@ -282,7 +282,8 @@ class Health:
             if not (self._pool.connections or self._pool.opening or self.fault):
                 self._verify()
 
-        self._tasks.spawn(replace())
+        if not self._settings.lazy:
+            self._tasks.spawn(replace())
 
     @property
     def _longest(self) -> float:

@@ -36,6 +36,7 @@ class UpstreamSettings:
         self._roots = settings.config.roots(name)
         self.fixed_roots = None if self._roots == "client" else Roots.of_paths(self._roots)
         """The roots that the server gets in place of its clients', if it does not get theirs."""
+        self.lazy = settings.config.is_lazy(name)
         reach = self.server.model_dump(
             mode="json", include={"url", "command", "args", "env", "cwd"}
         )
@@ -75,6 +76,7 @@ class UpstreamSettings:
         """Follow a changed entry, unless that needs new connections."""
         same = all(getattr(self.server, key) == getattr(server, key) for key in _REACH)
         same &= self._roots == self._settings.config.roots(self.name)
+        same &= self.lazy == self._settings.config.is_lazy(self.name)
         if same:
             self.server = server
         return same

@@ -31,6 +31,7 @@ from gateway.upstream.health import Health
 from gateway.upstream.key import Key
 from gateway.upstream.limiter import Flight, Limiter
 from gateway.upstream.pool.losses import Losses
+from gateway.upstream.pool.on_demand import OnDemand
 from gateway.upstream.pool.pool import Pool
 from gateway.upstream.pool.remembered_lists import RememberedLists
 from gateway.upstream.pool.stand_ins import StandIns
@@ -89,7 +90,8 @@ class Upstream(Backend):
         )
         self._directory = pool.directory
         self._lists = RememberedLists(settings, store, chores)
-        self._stand_ins = StandIns(settings, pool, self._lists, self._exact_list_came)
+        stand_ins = OnDemand if settings.lazy else StandIns
+        self._stand_ins = stand_ins(settings, pool, self._lists, self._exact_list_came)
         self._health = Health(settings, pool, self._dialer, self._limiter, self._came_up)
         self._slow = SlowLists(settings, pool, self._health, audience)
         self._watches = Watches(settings, pool.directory, streams, self._connection_for)
@@ -97,7 +99,21 @@ class Upstream(Backend):
 
     def start(self) -> None:
         self._pool.start()
-        self._health.start()
+        self._stand_ins.start()
+        self._tasks.spawn(self._begin())
+
+    async def _begin(self) -> None:
+        """A lazy program that has listed before is not started. What it was then is expected."""
+        lazy = self._settings.lazy
+        if not lazy:
+            self._health.start()
+        await self._lists.recall()
+        if (offer := self._lists.offer) and self._dialer.revision is None:
+            self._pool.expect(offer)
+        if lazy and offer:
+            self._health.succeeded()
+        elif lazy:
+            self._health.start()
 
     def restart(self) -> None:
         running = bool(self._pool.connections)
@@ -175,10 +191,10 @@ class Upstream(Backend):
                     raise
                 retries -= {fault.cause}
                 continue
-            if not key.is_spare:
+            if call.method not in methods.LISTS:
                 return reply
             # A list from a spare that someone took over meanwhile may show their state.
-            if connection.key == key:
+            if connection.key == key or not key.is_spare:
                 self._stand_ins.listed(connection, call, reply, notices)
                 return reply
 
@@ -261,7 +277,7 @@ class Upstream(Backend):
 
     def attend(self, call: Call) -> asyncio.Task[Any] | None:
         directory, key = self._directory, self._directory.list_key(call)
-        if self._health.fault or key in directory.connections or directory.any_with(key.forwarded):
+        if self._health.fault or self._settings.lazy or directory.any_with(key.forwarded):
             return None
         offer = self.offer(call)
         if offer and not any(offer.has(k.capability, "listChanged") for k in methods.KINDS):
@@ -312,9 +328,6 @@ class Upstream(Backend):
         for connection in self._directory.of_clients(client):
             connection.needed()
 
-    def lost_elsewhere(self) -> None:
-        self._losses.record("its replica has gone")
-
     # What the pool and the health check report.
 
     def _came_up(self, was_down: bool) -> None:
@@ -335,6 +348,7 @@ class Upstream(Backend):
 
     def assigned(self, connection: Connection) -> None:
         self._watches.assigned(connection)
+        self._stand_ins.assigned(connection)
 
     def released(self, connection: Connection, key: Key, fault: Fault | None) -> None:
         if fault:
@@ -364,6 +378,7 @@ class Upstream(Backend):
             self.observer.noticed(self._state_key(key), kinds)
         # Many servers announce changes as they start. Taking those for news would start others.
         settled = clock.now() - connection.opened_at > _STARTING
+        self._stand_ins.noticed(connection, kinds, settled)
         if not connection.for_all and (settled or self._directory.is_oldest(connection)):
             self._tell_those_without_a_session(key, kinds, True)
 
@@ -398,7 +413,7 @@ class Upstream(Backend):
             parked=self._parking.count(self.name),
             serving=any(flight.call.method in methods.USES for flight in limiter.flights),
             output=dialer.last_lines,
-            details={"era": era},
+            details={"era": era, "lazy": self._settings.lazy},
         )
 
     async def close(self, patience: float = 0) -> None:

@@ -170,7 +170,7 @@ async def test_after_two_idle_minutes_only_disposable_sessions_go(stateful, serv
     assert await gateway.metric(LOST) == 0
 
 
-@pytest.mark.parametrize(("settings", "left"), [({}, 1)], ids=str)
+@pytest.mark.parametrize(("settings", "left"), [({}, 1), ({"lazy": True}, 0)], ids=str)
 async def test_the_last_session_stays_for_lists_unless_lazy(stateful, serve, clock, settings, left):
     server = await stateful()
     gateway = await serve({"up": server.entry(**settings)}, auth=TWO_CALLERS, timeouts=OFTEN)

@@ -136,6 +136,7 @@ class Server(Section):
         "`client` on loopback without auth and on the stdio front, and `none` anywhere else.",
         None,
     )
+    lazy: bool | None = setting("Overrides the top level's `lazy` for this program.", None)
     include: tuple[Filled, ...] | None = setting(
         "Expose only the own names and URIs, of any kind, that match one of these globs.", None
     )
@@ -233,6 +234,8 @@ class Server(Section):
             for name in ("oauth", "forward_headers", "ca_file"):
                 if getattr(self, name):
                     raise Invalid("works only with `url`; give a program its `env` instead", name)
+        elif self.lazy:
+            raise Invalid("works only with `command`, since only a program can be started", "lazy")
         if self.transport == "sse" and self.protocol == revisions.STATELESS:
             message = f"{self.protocol} has no HTTP+SSE transport; remove one of the two"
             raise Invalid(message, "protocol")

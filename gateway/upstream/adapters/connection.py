@@ -140,7 +140,8 @@ class Connection(ABC):
     def given(self, call: Call) -> None:
         """The pool has chosen it for this call."""
         self.used = True
-        if self.has_state and call.method not in methods.LISTS:
+        # A stateless program may keep things too, which matters once it can be stopped.
+        if (self.has_state or self.settings.lazy) and call.method not in methods.LISTS:
             self.called_at = clock.now()
             self.tools_run += call.method == methods.CALL and self.offer.serves(call.method)
 

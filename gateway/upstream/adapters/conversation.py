@@ -28,8 +28,6 @@ from gateway.upstream.habits import Habits
 from gateway.upstream.limiter import Flight
 from gateway.upstream.roots import Roots
 
-_GATHER = 0.005
-"""Questions that a server asks at once arrive within this time, and go in one round."""
 _NOBODY = McpError(errors.INTERNAL_ERROR, "No client is there to answer")
 
 
@@ -102,7 +100,7 @@ class Conversation:
                 if not live.asked:
                     await live.changed()
                     continue
-                await asyncio.sleep(_GATHER)
+                await self._turns.gather(live)
                 if live.asked and not task.done():
                     return self._park(live)
         except BaseException:

@@ -1,5 +1,6 @@
 """When calls from different clients take turns, so that a question can be only one's."""
 
+import asyncio
 import math
 from collections.abc import Hashable, Iterable
 
@@ -11,6 +12,8 @@ from gateway.upstream.habits import Habits
 
 _TRIAL = 1.0
 """A server that wants roots inside its first call asks within this time."""
+_GATHER = 0.005
+"""Questions that a server asks at once arrive within this time, and go in one round."""
 
 
 def _name(call: Call) -> Hashable:
@@ -58,7 +61,16 @@ class Turns:
             if now < trial_ends:
                 self._holder, self._until = live, trial_ends
 
+    async def gather(self, live: LiveCall) -> None:
+        """Wait for any further questions of this round, unless the call is known to have none."""
+        if _name(live.call) not in self._habits.asks_singly:
+            await asyncio.sleep(_GATHER)
+            if len(live.asked) == 1:
+                self._habits.asks_singly[_name(live.call)] = None
+
     def asked(self, live: LiveCall) -> None:
+        if len(live.asked) > 1:
+            self._habits.asks_singly.pop(_name(live.call), None)
         if self._holder is live:
             self._holder = None
 

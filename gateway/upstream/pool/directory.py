@@ -24,6 +24,10 @@ class Directory:
         self.for_all = False
         self.has_state = True
 
+    def expect(self, stateless: bool) -> None:
+        self.for_all = stateless or self._settings.server.isolation == "shared"
+        self.has_state = not stateless
+
     def add(self, key: Key, connection: Connection) -> None:
         connection.key = key
         self.connections[key] = connection

@@ -26,7 +26,8 @@ from gateway.upstream.settings import UpstreamSettings
 log = logging.getLogger(__name__)
 
 _LASTS, _RENEW_AFTER = 86400, 3600
-_HAS_STATE, _TOLD = b"state", b"told"
+_LOST, _TOLD = b"lost", b"told"
+"""Until its session closes, a mark names the process that holds the session."""
 
 
 class Losses:
@@ -40,7 +41,8 @@ class Losses:
         self._durable = settings.marks_last
         self._count = count
         self._chores = chores
-        self._marked: dict[Connection, float] = {}
+        self._own = b"held by " + store.replica.encode()
+        self._marked: dict[Connection, tuple[Key, float]] = {}
         self.untold: set[Connection] = set()
         """The sessions whose clients are yet to be told."""
 
@@ -56,20 +58,24 @@ class Losses:
     def _mark(self, key: Key, value: bytes) -> None:
         self._chores.spawn(self._store.put(self._name(key), value, _LASTS, durable=self._durable))
 
-    async def had_state(self, key: Key) -> bool:
+    async def earlier_state(self, key: Key) -> bytes | None:
+        """The mark of state that an earlier session had for this key."""
         if key.is_spare:
-            return False
+            return None
         mark = await self._store.get(self._name(key))
         if mark is None and key.roots:
             # These clients may have had a part in a session that was then bound to other roots.
             mark = await self._store.get(self._name(key.unbound))
-        return mark == _HAS_STATE
+        return None if mark == _TOLD else mark
 
-    def assigned(self, connection: Connection, lost: bool) -> None:
-        """The connection has a new key. `lost` is what `had_state` said of that."""
+    def assigned(self, connection: Connection, earlier: bytes | None) -> None:
+        """The connection has a new key, whose `earlier_state` is given."""
         self.closed(connection)
-        if lost:
+        if earlier:
             self.untold.add(connection)
+        if earlier not in (None, _LOST, self._own):
+            self.record("it ended with the gateway process that held it")
+            self._mark(connection.key, _LOST)
 
     def bound(self, connection: Connection, unbound: Key, alone: bool) -> None:
         """A shared session now has roots. Unless `alone`, others' tools may have run in it."""
@@ -80,15 +86,16 @@ class Losses:
 
     def holds_state(self, connection: Connection) -> None:
         now = clock.now()
-        if now - self._marked.get(connection, -_LASTS) > _RENEW_AFTER:
-            self._marked[connection] = now
-            self._mark(connection.key, _HAS_STATE)
+        if connection not in self._marked or now - self._marked[connection][1] > _RENEW_AFTER:
+            self._marked[connection] = connection.key, now
+            self._mark(connection.key, self._own)
 
     def forget(self, key: Key) -> None:
         self._chores.spawn(self._store.delete(self._name(key)))
 
     def closed(self, connection: Connection) -> None:
-        self._marked.pop(connection, None)
+        if marked := self._marked.pop(connection, None):
+            self._mark(marked[0], _LOST)
         self.untold.discard(connection)
 
     def _tells(self, connection: Connection, call: Call) -> bool:

@@ -8,7 +8,7 @@ sessions can hold state and keep roots, so each goes through these stages:
 
 | Stage | Serves | Closes |
 |---|---|---|
-| spare | the lists of all clients with equal capabilities | soon, unless it is the last |
+| spare | the lists of all clients with equal capabilities | soon, unless lists depend on it |
 | owned | its key's clients | to make room, or after two idle minutes |
 | stateful | its key's clients | for its own caller, or after `timeouts.idle_connection` |
 
@@ -27,7 +27,7 @@ from functools import cache
 from typing import Protocol
 
 from gateway import clock
-from gateway.protocol import capabilities, methods
+from gateway.protocol import capabilities, methods, revisions
 from gateway.protocol.call import Call
 from gateway.protocol.capabilities import Capabilities, Offer
 from gateway.protocol.errors import McpError
@@ -114,6 +114,13 @@ class Pool:
 
     def start(self) -> None:
         self._tasks.spawn(self._close_idle())
+
+    def expect(self, offer: Offer) -> None:
+        """Take the program for what it was last time, until it has started."""
+        self._dialer.expect(offer.revision)
+        self.directory.expect(stateless=offer.revision == revisions.STATELESS)
+        if self._settings.lazy:
+            self.offers[()] = offer
 
     @property
     def opening(self) -> bool:
@@ -209,7 +216,7 @@ class Pool:
     async def _reuse(self, key: Key, call: Call, roots: Roots | None) -> bool:
         if key.roots and await self._bind_unbound(key):
             return True
-        lost = await self._losses.had_state(key)
+        lost = await self._losses.earlier_state(key)
         session = await self._left_behind(key, roots) or await self._spare(key)
         if session is None and self._habits.runs_once:
             session = next(iter(self._suitable(key, roots)), None)
@@ -261,7 +268,7 @@ class Pool:
         return spare if isinstance(spare, Session) else None
 
     def _pass_on(
-        self, session: Session, key: Key, call: Call, roots: Roots | None, lost: bool
+        self, session: Session, key: Key, call: Call, roots: Roots | None, lost: bytes | None
     ) -> None:
         old = session.key
         self.directory.remove(session)
@@ -386,7 +393,7 @@ class Pool:
             key = Key(key.forwarded, roots=key.roots if opened.has_state else "")
         elif key.caller is None:
             key = Key(key.forwarded, declared.key)
-        lost = opened.has_state and await self._losses.had_state(key)
+        lost = await self._losses.earlier_state(key) if opened.has_state else None
         self._drop_other_sorts(opened)
         if key in self.connections:
             self._retire(opened, now=True)
@@ -423,7 +430,7 @@ class Pool:
             for connection in list(self.connections.values()):
                 self.drop(connection, "the server was replaced")
 
-    def _add(self, key: Key, connection: Connection, lost: bool) -> None:
+    def _add(self, key: Key, connection: Connection, lost: bytes | None) -> None:
         self._retiring.discard(connection)
         self.directory.add(key, connection)
         connection.keeper = self
@@ -516,8 +523,8 @@ class Pool:
             if event is ClientEvent.ROOTS_CHANGED:
                 connection.roots_changed()
             else:
-                self._losses.forget(key)
                 self.drop(connection, "")
+                self._losses.forget(key)
 
     # What a connection tells its keeper.
 

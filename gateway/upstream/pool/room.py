@@ -1,7 +1,8 @@
 """Which connections close: to make room for another, or because they have been idle.
 
 A session that has run a tool may hold state, so it never closes for another caller. Any other is
-disposable, unless it holds a subscription or is the last one that supplies lists and notices.
+disposable, unless it holds a subscription or is the last one that supplies the lists and notices
+of an upstream that is not lazy.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -66,14 +67,16 @@ def expired(
 ) -> Iterator[Connection]:
     """Those that have been idle for long enough. `listened` gives the clients with a stream."""
     longest, now = settings.timeouts.idle_connection, clock.now()
-    last = _last_of_each(connections)
+    last = set() if settings.lazy else _last_of_each(connections)
     for each in list(connections):
         if not is_idle(each):
             each.needed()
             continue
         idle_for, key = now - max(each.used_at, each.needed_at), each.key
         if not (each.tools_run or each in last):
-            brief = key.is_spare and settings.server.command
+            brief = (key.is_spare and settings.server.command) or (
+                settings.lazy and not each.called_at
+            )
             if idle_for >= min(longest, _SPARE_FOR if brief else _DISPOSABLE_FOR):
                 yield each
         elif idle_for >= longest and (each.tools_run or key.forwarded):

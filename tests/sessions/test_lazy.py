@@ -1,0 +1,175 @@
+"""A lazy program runs only while it is in use, and its remembered lists are kept true."""
+
+import asyncio
+
+import pytest
+
+from tests.sessions.server import AT_START
+from tests.sessions.windows import OFTEN, A, B, count, folder, window
+from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, until
+
+DAY = 86400
+both_eras = pytest.mark.parametrize("era", ERAS)
+
+
+@pytest.fixture
+def second_start(serve):
+    """A gateway that is started after `first` has used another with the same entry."""
+
+    async def start(entry, first=lambda gateway: listed(gateway), **settings):
+        settings = {"lazy": True, "timeouts": OFTEN} | settings
+        gateway = await serve({"up": entry}, **settings)
+        await first(gateway)
+        await gateway.close()
+        return await serve({"up": entry}, **settings)
+
+    return start
+
+
+@pytest.fixture
+async def program(upstream, era):
+    program = await upstream(era, "stdio")
+    program.prompt("review")
+    program.tool("work")
+    return program
+
+
+async def listed(gateway, revision=STATELESS, **options):
+    return await (await gateway.connect(revision, **options)).names()
+
+
+@both_eras
+@pytest.mark.parametrize("revision", ERAS)
+async def test_lists_start_nothing_and_the_first_use_does(program, second_start, revision):
+    gateway = await second_start(program.entry(), lambda first: tools(first, revision))
+    started = len(program.sessions)
+    client = await gateway.connect(revision)
+    await client.listen()
+
+    assert (await client.names(), await client.names("tools")) == (["up__review"], ["up__work"])
+    assert len(program.sessions) == started
+    assert (await gateway.status("up"))["state"] == "up"
+
+    assert await client.text("up__review") == "review"
+    assert len(program.sessions) == started + 1
+
+
+async def tools(gateway, revision):
+    """Asks for tools alone, and waits until the program has been stopped."""
+    await (await gateway.connect(revision)).names("tools")
+    await gateway.reaches("up", connections=0)
+
+
+@both_eras
+async def test_it_stops_when_idle_unless_it_has_run_a_tool(program, second_start, clock):
+    gateway = await second_start(program.entry())
+    client = await gateway.connect()
+    await client.get("up__review")
+    clock.advance(125)
+    await gateway.reaches("up", connections=0)
+
+    await client.call("up__work")
+    session = program.calls("tools/call")[0].session
+    clock.advance(125)
+    await asyncio.wait([client.start(until(lambda: session.closed))], timeout=0.3)
+    assert not session.closed
+
+    clock.advance(31 * 60)
+    await until(lambda: session.closed)
+    assert await client.names() == ["up__review"]
+    assert program.open_sessions == []
+
+
+@both_eras
+@pytest.mark.parametrize("occasion", ["a use", "a day"])
+async def test_a_list_that_has_changed_is_announced(program, second_start, clock, occasion):
+    gateway = await second_start(program.entry())
+    program.prompt("added")
+    client = await gateway.connect()
+    await client.listen()
+    assert await client.names() == ["up__review"]
+
+    if occasion == "a use":
+        await client.call("up__work")
+    else:
+        clock.advance(DAY)
+
+    await client.hears("prompts/list_changed")
+    assert await client.names() == ["up__review", "up__added"]
+    await gateway.close()
+
+
+@both_eras
+async def test_a_changed_entry_is_listed_anew(program, second_start):
+    gateway = await second_start(program.entry())
+    program.prompt("added")
+    entry = program.entry()
+
+    await gateway.apply({"up": entry | {"env": {**entry.get("env", {}), "NEW": "1"}}}, lazy=True)
+
+    assert await listed(gateway) == ["up__review", "up__added"]
+
+
+async def test_a_private_list_is_not_remembered_for_another_caller(upstream, second_start):
+    program = await upstream(STATELESS, "stdio")
+    program.prompt("anns")
+    gateway = await second_start(program.entry(), lambda g: listed(g, key=ANN), auth=TWO_CALLERS)
+    program.entries["prompts"].clear()
+    program.prompt("bobs")
+
+    assert await listed(gateway, key=ANN) == ["up__anns"]
+    assert await listed(gateway, key=BOB) == ["up__bobs"]
+
+
+@pytest.mark.parametrize("isolation", ["caller", "shared"])
+async def test_a_list_that_shows_state_is_not_remembered(stateful, second_start, isolation):
+    def prompts(call):
+        return {"prompts": [{"name": f"count{server.states[call.session].count}"}]}
+
+    async def count_and_list(gateway):
+        client = await window(gateway, STATELESS)
+        assert await client.names() == ["up__count0"]
+        await count(client)
+        server.upstream.changed("prompts")
+
+        async def changed():
+            return await client.names() == ["up__count1"]
+
+        await until(changed)
+
+    server = await stateful()
+    server.upstream.on("prompts/list", prompts)
+
+    gateway = await second_start(server.entry(isolation=isolation), count_and_list)
+
+    assert await listed(gateway) == ["up__count0"]
+
+
+@pytest.mark.parametrize("revision", ERAS)
+async def test_a_program_that_is_woken_gets_its_clients_roots(stateful, second_start, revision):
+    async def work_in_a(gateway):
+        assert await folder(await window(gateway, revision, A)) == A
+
+    gateway = await second_start((await stateful(asks=AT_START)).entry(), work_in_a)
+
+    assert await folder(await window(gateway, revision, B)) == B
+
+
+async def test_without_lazy_the_lists_stand_in_for_a_late_start(upstream, serve):
+    program = await upstream(HANDSHAKE, "stdio")
+    program.prompt("review")
+    first = await serve({"up": program})
+    await listed(first)
+    await first.close()
+    program.prompt("added")
+    program.hold("initialize")
+    timeouts = {"start_wait": 1, "list_wait": 1}
+    client = await (await serve({"up": program}, wait=False, timeouts=timeouts)).connect()
+    await client.listen()
+
+    result = await client.list()
+    assert ([each["name"] for each in result["prompts"]], result["ttlMs"]) == (["up__review"], 0)
+
+    program.release()
+    await client.hears("prompts/list_changed")
+    assert await client.names() == ["up__review", "up__added"]
