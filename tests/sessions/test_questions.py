@@ -50,7 +50,9 @@ def hesitates(client):
 async def gives_up(server, client, gate, task):
     await client.cancel(gate, task)
     calls = server.upstream.calls("tools/call")
-    await until(lambda: any(each.cancelled for each in calls if gate in each.arguments.values()))
+    [run] = [each for each in calls if gate in each.arguments.values()]
+    # The withdrawal of its question may end the tool before the cancellation arrives.
+    await until(lambda: run.cancelled or run.task.done())
 
 
 @pytest.mark.parametrize("asker_is_first", [True, False])
