@@ -16,9 +16,9 @@ Only `succeeded` and `_failed` change the state. Other parts report what they sa
 A fault about one caller's own headers never counts. While the upstream is down, calls fail at once
 and checks repeat with growing pauses.
 
-An HTTP server that has answered nothing for a while is checked. If it does not answer that soon, it
-is `silent`, which the operator sees as down. Calls still go to it, since a server that runs a tool
-on its only thread looks just the same, until a check fails with no tool left to explain that.
+An HTTP server that has answered nothing for a while is checked. If it does not answer that soon and
+no long tool explains it, it is `silent`, which the operator sees as down. Calls still go to it,
+until a check fails with no tool at all left that could be running.
 """
 
 import asyncio
@@ -36,7 +36,8 @@ from gateway.routing.backend import Incident
 from gateway.tasks import Tasks, backoff
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.detect import Dialer
-from gateway.upstream.limiter import Limiter
+from gateway.upstream.limiter import Flight, Limiter
+from gateway.upstream.long_tools import LongTools
 from gateway.upstream.pool.pool import Pool
 from gateway.upstream.settings import Forwarded, UpstreamSettings
 
@@ -80,6 +81,7 @@ class Health:
         """Why the upstream is down."""
         self.silent = False
         self._heard_at = clock.now()
+        self._long_tools = LongTools()
         self.last_error: Incident | None = None
         self._pauses: dict[Forwarded, tuple[float, Fault]] = {}
         """`Retry-After`, for each set of forwarded headers."""
@@ -151,8 +153,12 @@ class Health:
             text = fault.what + (f": {fault.detail}" if fault.detail else "")
             self.last_error = Incident(text, fault.reason, clock.wall())
 
-    def heard(self) -> None:
-        """The server has answered a request, in any way."""
+    def answered(self, flight: Flight) -> None:
+        """The server has answered a call, even if with an error."""
+        self._heard()
+        self._long_tools.answered(flight)
+
+    def _heard(self) -> None:
         self._heard_at = clock.now()
         if self.silent:
             self.silent = False
@@ -165,7 +171,7 @@ class Health:
             self._tasks.spawn(self._pool.probe(self._witness))
 
     def succeeded(self) -> None:
-        self.heard()
+        self._heard()
         was, self.state, self.fault = self.state, "up", None
         self._looks = 0
         if was != "up":
@@ -214,9 +220,12 @@ class Health:
     def timed_out(self, fault: Fault, call: Call) -> None:
         self._note(fault, call)
 
-    def unanswered(self, connection: Connection) -> None:
-        """A call on this connection has reached its deadline."""
-        self._verify(connection)
+    def unanswered(self, flight: Flight, connection: Connection) -> None:
+        """A call on this connection has been cancelled, or has reached its deadline."""
+        if flight.expired:
+            self._verify(connection)
+        else:
+            self._long_tools.cancelled(flight)
 
     def check_if_hung(self, call: Call) -> None:
         """A list is taking long. A check tells whether that is the list or the whole server."""
@@ -382,18 +391,19 @@ class Health:
         try:
             await asyncio.wait_for(connection.check(), self._settings.timeouts.connect / 2)
         except TimeoutError:
-            if self._heard_at >= asked_at or self.fault:
+            alive = self._heard_at >= asked_at
+            if alive or self.fault or self._long_tools.explain_silence(self._limiter.flights):
                 return
             if not self.silent:
                 self.silent = True
-                what = f"has answered nothing for {clock.now() - self._heard_at:.0f} s"
-                what += ", not even a check; it is frozen, or a tool keeps it busy"
+                seconds = clock.now() - self._heard_at
+                what = f"has answered nothing for {seconds:.0f} s, not even a check"
                 self._note(self._settings.fault(Cause.TIMEOUT, what), None)
                 self._log(logging.WARNING, "Down")
         except Fault:
             pass
         else:
-            self.heard()
+            self._heard()
             return
         await asyncio.wait([self._verify()])
 

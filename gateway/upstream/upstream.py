@@ -204,14 +204,13 @@ class Upstream(Backend):
         try:
             reply = await sending
         except asyncio.CancelledError:
-            if flight.expired:
-                self._health.unanswered(connection)
+            self._health.unanswered(flight, connection)
             raise
         except McpError as error:
             if error.reason is Reason.UPSTREAM_ERROR:
-                self._health.heard()
+                self._health.answered(flight)
             raise self._losses.in_error(connection, flight.call, error) from None
-        self._health.heard()
+        self._health.answered(flight)
         if flight.call.task and tasks.is_created(reply) and connection.holds_tasks:
             reply[tasks.TICKET] = self._task_holders.ticket_for(connection)
         return (

@@ -69,3 +69,27 @@ async def test_a_server_that_answers_checks_is_up_through_a_long_tool(upstream, 
     await docs.receives("tools/call")
     await docs.receives("ping", docs.count("ping") + 3)
     assert (await gateway.status("docs"))["state"] == "up"
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_a_tool_that_may_be_long_explains_it_until_calls_pile_up(upstream, serve, cancelled):
+    docs = await upstream(HANDSHAKE)
+    docs.tool("build")
+    docs.prompt("review")
+    gateway = await serve({"docs": docs}, timeouts=QUICK)
+    client = await gateway.connect()
+    await client.get("docs__review")
+    await client.list("tools")
+    docs.hold()
+    building = client.start(client.call("docs__build"))
+    await docs.receives("tools/call")
+    if cancelled:
+        building.cancel()
+    await docs.receives("ping", docs.count("ping") + 3)
+    assert (await gateway.status("docs"))["state"] == "up"
+
+    for _ in range(5):
+        client.start(client.get("docs__review"))
+    await gateway.reaches("docs", state="down")
+    docs.release()
+    await gateway.reaches("docs", state="up")
