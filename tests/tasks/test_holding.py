@@ -80,15 +80,19 @@ async def test_a_stateless_programs_next_process_is_asked_for_a_task(runner, ser
     assert await Task(client, id).status() == "working"
 
 
-async def test_a_task_outlives_a_reload_that_replaces_its_program(
-    runner, serve, server_era, client_era
+@pytest.mark.parametrize("by_reload", [True, False], ids=["reload", "restart"])
+async def test_a_task_outlives_the_replacing_of_its_program(
+    runner, serve, server_era, client_era, by_reload
 ):
     jobs = await runner(server_era, "stdio")
     gateway = await serve({"ci": jobs.upstream})
     client = await gateway.connect(client_era)
     task, job = await start(client, "ci__build"), await jobs.started()
 
-    await gateway.apply({"ci": jobs.upstream.entry(env={"ROUND": "2"})})
+    if by_reload:
+        await gateway.apply({"ci": jobs.upstream.entry(env={"ROUND": "2"})})
+    else:
+        await gateway.app.restart("ci")
     assert await client.tool_text("ci__ping") == "pong"
     assert await task.status() == "working"
     job.finish("built")

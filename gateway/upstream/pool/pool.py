@@ -22,7 +22,7 @@ whose state is gone.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import cache
 from typing import Protocol
 
@@ -39,11 +39,12 @@ from gateway.tasks import Tasks, wait_at_most, wait_while
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.adapters.owner import Streams
-from gateway.upstream.detect import Declare, Dialer
+from gateway.upstream.detect import Dialer
 from gateway.upstream.habits import Habits
 from gateway.upstream.key import Key
 from gateway.upstream.pool import room
 from gateway.upstream.pool.directory import Directory
+from gateway.upstream.pool.handover import Handover
 from gateway.upstream.pool.losses import Losses
 from gateway.upstream.roots import Roots
 from gateway.upstream.settings import Forwarded, UpstreamSettings
@@ -107,9 +108,7 @@ class Pool:
         self._wish: Capabilities | None = None
         self._had_client = False
         self._retiring: set[Connection] = set()
-        self._outgoing: dict[Connection, asyncio.Task[None]] = {}
-        """The processes that a restart is replacing, each with its closing."""
-        self._dials: set[asyncio.Timeout] = set()
+        self._handover = Handover(settings)
         self._tasks = Tasks(McpError)
 
     def start(self) -> None:
@@ -382,9 +381,13 @@ class Pool:
             declared = self._settings.declared(capabilities.EVERY if shared else wanted)
             return declared
 
+        def dial() -> Awaitable[Connection]:
+            self.launched_at = clock.now()
+            return self._dialer.open(declare, key.forwarded)
+
         await self._habits.recall()
         try:
-            opened = await self._dial(declare, key.forwarded)
+            opened = await self._handover.open(dial, self._habits.runs_once)
         except Fault as fault:
             self._observer.not_opened(fault, call)
             raise
@@ -402,27 +405,6 @@ class Pool:
             opened.adopt(call if key.is_owned else None, None)
             self._observer.assigned(opened)
         self._observer.opened()
-
-    async def _dial(self, declare: Declare, forwarded: Forwarded) -> Connection:
-        """A restart makes it begin again. The old processes may hold a port or a lock."""
-        alone = self._habits.runs_once or self._settings.server.isolation == "shared"
-        while True:
-            if ending := [end for old, end in self._outgoing.items() if alone or not old.waiting]:
-                await asyncio.wait(ending)
-            overlaps, self.launched_at = bool(self._outgoing), clock.now()
-            dial = asyncio.timeout(None)
-            try:
-                async with dial:
-                    self._dials.add(dial)
-                    return await self._dialer.open(declare, forwarded)
-            except TimeoutError:
-                continue
-            except Fault as fault:
-                if not overlaps or fault.reason is not Reason.EXITED:
-                    raise
-                alone = True
-            finally:
-                self._dials.discard(dial)
 
     def _drop_other_sorts(self, opened: Connection) -> None:
         other = next(iter(self.connections.values()), None)
@@ -459,11 +441,9 @@ class Pool:
     def _retire(self, connection: Connection, now: bool) -> asyncio.Task[None]:
         async def close() -> None:
             if not now:
+                await self._handover.let_tasks_end(connection)
                 await connection.drained()
-            try:
-                await connection.close()
-            finally:
-                self._outgoing.pop(connection, None)
+            await connection.close()
             self._retiring.discard(connection)
 
         self._retiring.add(connection)
@@ -502,14 +482,10 @@ class Pool:
                 self._losses.record("its entry in the config changed")
 
     def restart(self) -> None:
-        """Every connection closes once its calls have ended, and takes no more."""
-        while self._dials:
-            self._dials.pop().reschedule(0)
-        self.offers = {}
-        for connection in list(self.connections.values()):
-            closing = self.drop(connection, "an operator restarted it")
-            if closing and self._settings.server.command:
-                self._outgoing[connection] = closing
+        """Every connection closes once its calls and tasks have ended, and takes no more."""
+        self.offers, why = {}, "an operator restarted it"
+        old = list(self.connections.values())
+        self._handover.begin({each: end for each in old if (end := self.drop(each, why))})
 
     def drop_where(self, concerned: Callable[[Key], bool], why: str) -> None:
         for key, connection in list(self.connections.items()):
