@@ -38,4 +38,4 @@ async def test_every_replica_replaces_its_sessions_even_after_an_outage(upstream
     assert "Redis is down" in (await restart(fleet.living[1]))["warning"]
     await fleet.redis.start()
     await replaced(old)
-    assert [each.log.count("Restarting") for each in fleet.living] == [2, 2, 2]
+    await until(lambda: [each.log.count("Restarting") for each in fleet.living] == [2, 2, 2])
