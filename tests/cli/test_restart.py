@@ -105,6 +105,19 @@ async def test_a_call_in_flight_ends_in_its_old_process(
     assert (await working, await later) == ("old", "new")
 
 
+async def test_a_lazy_program_at_rest_lists_anew(entry, serve, tmp_path):
+    servers = {"up": entry | {"lazy": True}}
+    first = await serve(servers)
+    await (await first.connect()).list()
+    await first.close()
+    (tmp_path / "text").write_text("new")
+    gateway = await serve(servers)
+    client = await gateway.connect()
+    assert (await client.list())["prompts"][0]["description"] == "old"
+    await restart(gateway)
+    assert (await client.list())["prompts"][0]["description"] == "new"
+
+
 async def test_a_program_that_is_stuck_at_its_start_is_started_again(entry, serve, tmp_path):
     (tmp_path / "text").write_text("stuck")
     gateway = await serve({"up": entry}, wait=False)

@@ -25,9 +25,12 @@ async def test_every_replica_replaces_its_sessions_even_after_an_outage(upstream
     async def replaced(old):
         await until(lambda: all(each.closed for each in old) and len(up.open_sessions) >= 3)
 
+    async def all_counted():
+        return (await fleet.living[1].status())["cluster"]["replicas"] == 3
+
+    await until(all_counted)
     old = up.open_sessions
-    done = await restart(fleet.living[1])
-    assert (done["replicas"] > 1, done["warning"]) == (True, None)
+    assert await restart(fleet.living[1]) == {"upstream": "up", "replicas": 3, "warning": None}
     await replaced(old)
     assert (await fleet.pin(client, 2).call("up__count"))["_meta"]["prompt-gateway/restarted"]
     assert await counted(client, 2) == [2, 3]
