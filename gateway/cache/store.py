@@ -47,6 +47,8 @@ class Shelf:
 
 @dataclass(slots=True, eq=False)
 class Entry:
+    """One kept answer, with how long it serves and for whom."""
+
     value: Any
     size: int
     public: bool = False
@@ -71,6 +73,8 @@ class _Flight:
 
 
 class Cache:
+    """Owns all kept answers, within one limit of bytes, and the fetches that are under way."""
+
     def __init__(self, max_bytes: int, requests: Counter) -> None:
         self._entries: LRUCache[Hashable, Entry] = LRUCache(max_bytes, _weight)
         self._sweep_at: float = _FIRST_SWEEP

@@ -10,6 +10,8 @@ Json = dict[str, Any]
 
 
 class RefusedError(Exception):
+    """Ends a request with a JSON-RPC error."""
+
     def __init__(self, code: int, message: str, data: Json | None = None) -> None:
         super().__init__(message)
         self.error: Json = {"code": code, "message": message} | ({"data": data} if data else {})
@@ -17,6 +19,8 @@ class RefusedError(Exception):
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of a prompt or a tool."""
+
     name: str
     description: str
     default: str | None = None
@@ -26,6 +30,8 @@ class Argument:
 
 @dataclass(frozen=True)
 class Prompt:
+    """A prompt that is filled in from a template."""
+
     name: str
     title: str
     description: str
@@ -39,6 +45,8 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool that is a function of its arguments."""
+
     name: str
     description: str
     arguments: Sequence[Argument]
@@ -47,6 +55,8 @@ class Tool:
 
 @dataclass(frozen=True)
 class Resource:
+    """A resource that is a fixed text."""
+
     name: str
     uri: str
     text: str
@@ -57,6 +67,8 @@ class Resource:
 
 @dataclass(frozen=True)
 class Server:
+    """All that one demo server offers."""
+
     name: str
     instructions: str
     prompts: Sequence[Prompt]

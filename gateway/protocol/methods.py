@@ -40,6 +40,8 @@ TASK_STATUS = "notifications/tasks/status"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Kind:
+    """One sort of thing that servers list, with the protocol's names for it."""
+
     key: str
     """The field of a list result that holds the entries."""
     noun: str

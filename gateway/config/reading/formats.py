@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.errors import Invalid, Location
+from gateway.config.reading.table import Table
 
 Place = tuple[str, ...]
 """The keys that lead to a value."""
@@ -20,16 +21,6 @@ _PASTED = {
     "\u00a0": "a no-break space; type a plain one",
     "[\u201c\u201d]": "curly quotes; type straight ones",
 }
-
-
-class Table(dict[str, Any]):
-    """A mapping that remembers the keys that were given twice, with different values."""
-
-    def __init__(self, pairs: Iterable[tuple[str, Any]]) -> None:
-        self.repeated: list[str] = []
-        for key, value in pairs:
-            if self.setdefault(key, value) != value:
-                self.repeated.append(key)
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import yaml
 
 from gateway.config.bare import Bare
 from gateway.config.errors import Invalid
-from gateway.config.reading.formats import Table
+from gateway.config.reading.table import Table
 
 _TAG = "tag:yaml.org,2002:"
 

@@ -24,6 +24,8 @@ class Belonging(NamedTuple):
 
 
 class Definition(msgspec.Struct, gc=False):
+    """One entry of a list, encoded, with what a call needs to know of it."""
+
     body: bytes
     """The entry under its own name, which is its first field."""
     name_ends: int = 0

@@ -37,6 +37,8 @@ class Form:
 
 @dataclass(frozen=True, slots=True)
 class Lock:
+    """The definitions that a lock file accepts."""
+
     accepted: Mapping[Entry, frozenset[Form]] = field(default_factory=dict)
     """There are several for a name if its server suits it to the client's capabilities."""
 

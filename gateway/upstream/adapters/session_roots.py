@@ -167,6 +167,8 @@ class SessionRoots:
         if clock.now() - sent_at < _ASKS_WITHIN:
             await wait_at_most(self._ping(), _ASKS_WITHIN)
             await asyncio.sleep(_MOMENT)
+            # On a busy machine the server may not have run meanwhile.
+            await wait_at_most(self._ping(), _ASKS_WITHIN)
 
     def close(self) -> None:
         while self._held:

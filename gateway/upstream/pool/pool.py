@@ -16,8 +16,8 @@ A session's key changes in three ways. A spare is taken over. A shared session i
 roots that its server is given. And a session whose handshake client has left passes to the same
 caller's next client, if that could not tell it from a session of its own.
 
-`directory` says which key a call has, `room` which connection closes, and `losses` tells a client
-whose state is gone.
+`directory` says which key a call has, `reuse` which session could pass on, and `room` which one
+closes. `losses` tells a client whose state is gone.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ from gateway.protocol.faults import Fault
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import ClientEvent
-from gateway.tasks import Tasks, wait_at_most, wait_while
+from gateway.tasks import Tasks, wait_while
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake import Session
 from gateway.upstream.adapters.owner import Streams
@@ -46,12 +46,10 @@ from gateway.upstream.pool import room
 from gateway.upstream.pool.directory import Directory
 from gateway.upstream.pool.handover import Handover
 from gateway.upstream.pool.losses import Losses
+from gateway.upstream.pool.reuse import Reusable
 from gateway.upstream.roots import Roots
 from gateway.upstream.settings import Forwarded, UpstreamSettings
 
-_LISTS_WAIT = 0.5
-"""How long a takeover waits for others' lists on the session. Later ones are asked again."""
-_BINDING_WAIT = 5
 _SWEEP = 1.0
 
 
@@ -93,7 +91,6 @@ class Pool:
         self._chores = chores
         self._habits = habits
         self._losses = losses
-        self._streams = streams
         self._observer = observer
         self.directory = Directory(settings, habits)
         self.connections = self.directory.connections
@@ -109,6 +106,7 @@ class Pool:
         self._had_client = False
         self._retiring: set[Connection] = set()
         self._handover = Handover(settings)
+        self._reusable = Reusable(settings, self.directory, streams, self._awaited, self._openings)
         self._tasks = Tasks(McpError)
 
     def start(self) -> None:
@@ -213,58 +211,20 @@ class Pool:
     # Reusing a session.
 
     async def _reuse(self, key: Key, call: Call, roots: Roots | None) -> bool:
-        if key.roots and await self._bind_unbound(key):
+        reusable = self._reusable
+        unbound = await reusable.unbound(key) if key.roots else None
+        if key in self.connections:
+            return True
+        if unbound:
+            self._bind(unbound, key, alone=False)
             return True
         lost = await self._losses.earlier_state(key)
-        session = await self._left_behind(key, roots) or await self._spare(key)
+        session = await reusable.left_behind(key, roots) or await reusable.spare(key)
         if session is None and self._habits.runs_once:
-            session = next(iter(self._suitable(key, roots)), None)
+            session = next(iter(reusable.idle(key, roots)), None)
         if session is not None:
             self._pass_on(session, key, call, roots, lost)
         return session is not None
-
-    async def _bind_unbound(self, key: Key) -> bool:
-        """The session that these clients shared before anyone's roots were known."""
-        session = self.connections.get(key.unbound)
-        if isinstance(session, Session) and session.binding:
-            await wait_while(lambda: session.binding, _BINDING_WAIT)
-        if key in self.connections:
-            return True
-        free = isinstance(session, Session) and not (session.has_roots or session.occupied)
-        if session and free and self.connections.get(key.unbound) is session:
-            self._bind(session, key, alone=False)
-            return True
-        return False
-
-    def _suitable(self, key: Key, roots: Roots | None) -> list[Session]:
-        """The caller's idle sessions that could serve this key, the latest first."""
-        found = [
-            each
-            for each in self.directory.of_caller(key.caller)
-            if isinstance(each, Session) and each.key.spare == key.spare
-            if not each.in_use and each.key not in self._awaited and each.suits(roots)
-        ]
-        passes = self._settings.server.isolation != "session"
-        return sorted(found, key=lambda each: -each.used_at) if passes else []
-
-    async def _left_behind(self, key: Key, roots: Roots | None) -> Session | None:
-        for session in self._suitable(key, roots) if key.session else ():
-            owner, unused_for = session.key.session, clock.now() - session.used_at
-            left = owner and await self._streams.has_left(owner, unused_for)
-            if left and session.key.session == owner and session in self._suitable(key, roots):
-                return session
-        return None
-
-    async def _spare(self, key: Key) -> Session | None:
-        if not key.spare.is_spare:
-            return None
-        if opening := self._openings.get(key.spare):
-            await asyncio.wait([opening])
-        spare = self.connections.get(key.spare)
-        if spare and spare.waiting:
-            await wait_at_most(spare.drained(), _LISTS_WAIT)
-        spare = self.connections.get(key.spare)
-        return spare if isinstance(spare, Session) else None
 
     def _pass_on(
         self, session: Session, key: Key, call: Call, roots: Roots | None, lost: bytes | None
@@ -324,7 +284,7 @@ class Pool:
         except Fault as fault:
             if fault.reason is not Reason.EXITED or not self.connections:
                 raise
-            if not key.is_spare and self._suitable(key, roots):
+            if not key.is_spare and self._reusable.idle(key, roots):
                 self._habits.ran_only_alone()
                 if await self._reuse(key, call, roots):
                     return
@@ -340,7 +300,11 @@ class Pool:
             await wait_while(
                 lambda: self._launching or self._retiring, self._settings.timeouts.connect
             )
-        closed = self._make_room(key, alone)
+        going = room.needed(
+            self._settings, self.directory, self._launching, self._is_idle, key, alone
+        )
+        why = "it made room for another session of the same caller"
+        closed = [closing for each in going if (closing := self.drop(each, why))]
         self._launching.add(key)
         try:
             if closed and self._settings.server.command:
@@ -348,28 +312,6 @@ class Pool:
             await self._open(key, call)
         finally:
             self._launching.discard(key)
-
-    def _make_room(self, key: Key, alone: bool) -> list[asyncio.Task[None]]:
-        """Raises if there is none. Gives the closings that make it."""
-        settings, held = self._settings, len(self.connections) + len(self._launching)
-        cap = 1 if alone else room.cap(settings, len(self.connections))
-        own = list(self.directory.of_caller(key.caller))
-        own_held = len(own) + sum(other.caller == key.caller for other in self._launching)
-        shared_out = settings.several_callers and key.caller is not None
-        if shared_out and not alone and room.over_share(cap, self.connections.values(), own_held):
-            candidates, refusal = own, room.full(settings, own_held, "this caller's ")
-        elif held >= cap:
-            candidates, refusal = list(self.connections.values()), room.full(settings, cap)
-        else:
-            return []
-        idle, going = set(filter(self._is_idle, candidates)), []
-        for _ in range(held if alone else 1):
-            if (victim := room.first_to_go(idle, key)) is None:
-                raise refusal
-            idle.remove(victim)
-            going.append(victim)
-        why = "it made room for another session of the same caller"
-        return [closing for each in going if (closing := self.drop(each, why))]
 
     async def _open(self, key: Key, call: Call | None) -> None:
         declared = capabilities.NONE

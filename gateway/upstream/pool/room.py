@@ -15,6 +15,7 @@ from gateway.config.model import MIB
 from gateway.protocol import errors
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.key import Key
+from gateway.upstream.pool.directory import Directory
 from gateway.upstream.settings import UpstreamSettings
 
 _MOST = 4096
@@ -26,7 +27,36 @@ _SPARE_FOR = 1
 """A process that has only listed stays for its client's other lists, and its first call."""
 
 
-def cap(settings: UpstreamSettings, running: int) -> int:
+def needed(
+    settings: UpstreamSettings,
+    directory: Directory,
+    launching: Collection[Key],
+    is_idle: Callable[[Connection], bool],
+    key: Key,
+    alone: bool,
+) -> list[Connection]:
+    """Those that must close before one can open for `key`. Raises if not enough may."""
+    connections, own = directory.connections.values(), list(directory.of_caller(key.caller))
+    cap = 1 if alone else _cap(settings, len(connections))
+    held = len(connections) + len(launching)
+    own_held = len(own) + sum(other.caller == key.caller for other in launching)
+    shared_out = settings.several_callers and key.caller is not None
+    if shared_out and not alone and _over_share(cap, connections, own_held):
+        candidates, refusal = own, _full(settings, own_held, "this caller's ")
+    elif held >= cap:
+        candidates, refusal = list(connections), _full(settings, cap)
+    else:
+        return []
+    idle, going = set(filter(is_idle, candidates)), []
+    for _ in range(held if alone else 1):
+        if (first := _first_to_go(idle, key)) is None:
+            raise refusal
+        idle.remove(first)
+        going.append(first)
+    return going
+
+
+def _cap(settings: UpstreamSettings, running: int) -> int:
     """How many connections the upstream may have, given how many it has."""
     server = settings.server
     if server.max_connections or not server.command:
@@ -34,19 +64,19 @@ def cap(settings: UpstreamSettings, running: int) -> int:
     return min(_MOST, max(2, running + (memory.available() - _RESERVE_BYTES) // _PROCESS_BYTES))
 
 
-def over_share(cap: int, connections: Collection[Connection], own: int) -> bool:
+def _over_share(cap: int, connections: Collection[Connection], own: int) -> bool:
     """Whether a caller that holds `own` sessions may have no more. Disposable ones are free."""
     kept = sum(bool(each.tools_run or each.waiting or each.watches) for each in connections)
     return own > 0 and not within_share(own + 1, max(0, cap - kept - 1))
 
 
-def full(settings: UpstreamSettings, limit: int, whose: str = "") -> errors.McpError:
+def _full(settings: UpstreamSettings, limit: int, whose: str = "") -> errors.McpError:
     what = f"The number of {whose}connections to {settings.name!r}"
     setting = "max_connections; with `isolation: shared` all callers use one"
     return errors.over_limit(what, setting, limit)
 
 
-def first_to_go(idle: Iterable[Connection], newcomer: Key) -> Connection | None:
+def _first_to_go(idle: Iterable[Connection], newcomer: Key) -> Connection | None:
     """Spares go first, then other disposable ones, then the newcomer's caller's own."""
 
     def may_go(each: Connection) -> bool:
