@@ -21,6 +21,8 @@ from bench.rig import Rig
 from bench.trial import MB, BenchError
 
 CAP = 1000 * MB
+_DATA = CAP + 150 * MB
+"""The kernel's cap also counts what is reserved and never touched, such as threads' stacks."""
 _PAUSE = 0.01
 
 
@@ -42,7 +44,7 @@ async def beside(loads: Collection[str]) -> Outcome:
         for key in auth["keys"].values():
             key["deny"] = ["web__*secret*", "web__tools_1"]
         gateway = await rig.gateway({"mcpServers": servers, "auth": auth})
-        psutil.Process(gateway.process.child.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
+        psutil.Process(gateway.process.child.pid).rlimit(psutil.RLIMIT_DATA, (_DATA, _DATA))
         # An orderly end would wait for the questions that are left open.
         rig.callback(_kill, gateway.process)
 
