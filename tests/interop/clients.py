@@ -25,6 +25,10 @@ COMMANDS = {
     "typescript-1": [*TYPESCRIPT, "@modelcontextprotocol/sdk"],
     "typescript-2": [*TYPESCRIPT, "@modelcontextprotocol/client"],
 }
+WITH_TASKS_EXTENSION = {
+    "typescript-2-tasks": [*TYPESCRIPT, "@modelcontextprotocol/client", "with-tasks"],
+    "fastmcp": [python("fastmcp-tasks"), SCRIPTS / "client_fastmcp.py"],
+}
 PATIENCE = 30
 
 
@@ -100,7 +104,8 @@ class SdkClient:
 @contextmanager
 def started(sdk, stderr=None):
     pipe = subprocess.PIPE
-    process = subprocess.Popen(COMMANDS[sdk], stdin=pipe, stdout=pipe, stderr=stderr, text=True)
+    command = (COMMANDS | WITH_TASKS_EXTENSION)[sdk]
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, text=True)
     try:
         yield SdkClient(sdk, process)
     finally:

@@ -6,7 +6,8 @@ PEERS_sdk-1 := mcp==1.30.0
 PEERS_sdk-2 := mcp==2.4.1
 PEERS_sqlite := mcp-server-sqlite==2025.4.25 'mcp<2'
 PEERS_fetch := mcp-server-fetch==2026.10.24 mcp-server-git==2026.10.19 mcp-server-time==2026.10.19
-PYTHON_PEERS := sdk-1.6 sdk-1.12 sdk-1.26 sdk-1 sdk-2 sqlite fetch
+PEERS_fastmcp-tasks := fastmcp-tasks==4.2.10 fastmcp==4.2.10
+PYTHON_PEERS := sdk-1.6 sdk-1.12 sdk-1.26 sdk-1 sdk-2 sqlite fetch fastmcp-tasks
 
 NPM := @modelcontextprotocol
 PEERS_typescript := $(NPM)/sdk@1.32.3 $(NPM)/client@2.6.0 \

@@ -36,6 +36,8 @@ def command(label):
         "sdk126": ("sdk-1.26", "server_sdk1.py"),
         "sdk1": ("sdk-1", "server_sdk1.py"),
         "sdk2": ("sdk-2", "server_sdk2.py"),
+        "jobs1": ("sdk-1", "server_jobs1.py"),
+        "jobs2": ("fastmcp-tasks", "server_jobs2.py"),
     }[family]
     return [python(peer), SCRIPTS / script, label, transport.replace("http", "streamable-http")]
 

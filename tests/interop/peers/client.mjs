@@ -1,9 +1,9 @@
-// A client on an official TypeScript SDK: client.mjs PEER_FOLDER PACKAGE
+// A client on an official TypeScript SDK: client.mjs PEER_FOLDER PACKAGE [with-tasks]
 // It speaks the line protocol that ../clients.py describes.
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
-const [folder, sdk] = process.argv.slice(2);
+const [folder, sdk, withTasks] = process.argv.slice(2);
 const load = (path) => createRequire(`${folder}/`)(`${sdk}${path}`);
 const emit = (line) => process.stdout.write(`${JSON.stringify(line)}\n`);
 const second = sdk.endsWith("/client");
@@ -24,7 +24,10 @@ function transportTo(target, ...args) {
   return new StreamableHTTPClientTransport(url);
 }
 
+let tasks;
+
 function newClient(root) {
+  tasks = withTasks && new (load("/ext/tasks").TasksClientExtension)();
   const capabilities = { sampling: {} };
   if (root) capabilities.roots = {};
   if (key("elicitation/create", "ElicitRequestSchema")) {
@@ -32,7 +35,7 @@ function newClient(root) {
   }
   const made = new Client(
     { name: "interop", version: "1" },
-    { capabilities, versionNegotiation: { mode: "auto" } },
+    { capabilities, extensions: tasks ? [tasks] : [], versionNegotiation: { mode: "auto" } },
   );
   const answer = (method, schema, handler) =>
     key(method, schema) && made.setRequestHandler(key(method, schema), handler);
@@ -81,10 +84,44 @@ async function connect({ target, root }) {
   return { revision, instructions: client.getInstructions() };
 }
 
+async function olderTask(params) {
+  await client.listTools();
+  let created = false;
+  for await (const message of client.experimental.tasks.callToolStream(params)) {
+    created ||= message.type === "taskCreated";
+    if (message.type === "error") throw message.error;
+    if (message.type === "result") return { created, ...message.result };
+  }
+}
+
+async function extensionTask(params) {
+  const { task } = await tasks.callTool(params);
+  const onUpdate = async ({ inputRequests = {} }) => {
+    for (const key of Object.keys(inputRequests)) {
+      await tasks.update(task.taskId, { [key]: { action: "accept", content: { colour: "teal" } } });
+    }
+  };
+  return { created: true, ...(await tasks.waitFor(task.taskId, { onUpdate })).result };
+}
+
+async function cancelledTask(params) {
+  if (tasks) {
+    const { taskId } = (await tasks.callTool(params)).task;
+    await tasks.cancel(taskId);
+    return (await tasks.waitFor(taskId)).status;
+  }
+  const older = client.experimental.tasks;
+  const { task } = (await older.callToolStream(params, undefined, { task: {} }).next()).value;
+  await older.cancelTask(task.taskId);
+  return (await older.getTask(task.taskId)).status;
+}
+
 const progress = { onprogress: (report) => emit({ event: "progress", value: report.progress }) };
 const actions = {
   connect,
   leave,
+  task: withTasks ? extensionTask : olderTask,
+  "cancelled task": cancelledTask,
   "prompts/list": (params) => client.listPrompts(params),
   "prompts/get": (params) => client.getPrompt(params),
   "tools/list": (params) => client.listTools(params),

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from functools import partial
 
 import remote
 from mcp import ClientSession, StdioServerParameters, stdio_client, types
@@ -26,6 +27,22 @@ async def on_message(message):
             remote.emit(event="updated", value=str(params.uri))
 
 
+async def task(session, name, arguments):
+    tasks = session.experimental
+    id = (await tasks.call_tool_as_task(name, arguments)).task.taskId
+    async for state in tasks.poll_task(id):
+        if state.status == "input_required":
+            break
+    return {"created": True, **remote.plain(await tasks.get_task_result(id, types.CallToolResult))}
+
+
+async def cancelled_task(session, name, arguments):
+    tasks = session.experimental
+    id = (await tasks.call_tool_as_task(name, arguments)).task.taskId
+    await tasks.cancel_task(id)
+    return (await tasks.get_task(id)).status
+
+
 @asynccontextmanager
 async def connect(target, root):
     callbacks = remote.answering(root)
@@ -39,6 +56,8 @@ async def connect(target, root):
         if greeting.capabilities.logging:
             await session.set_logging_level("info")
         actions = remote.common_actions(session) | {"watch": session.subscribe_resource}
+        actions["task"] = partial(task, session)
+        actions["cancelled task"] = partial(cancelled_task, session)
         yield {"revision": greeting.protocolVersion, "instructions": greeting.instructions}, actions
 
 
