@@ -9,7 +9,7 @@ from gateway.routing.naming.lock import Lock
 from tests.cluster.conftest import redis
 from tests.cluster.fleet import SECRET
 from tests.console.steps import LAPTOP, PHONE, button, next_poll, row, sign_in
-from tests.support import HANDSHAKE, RpcError, failure, until
+from tests.support import HANDSHAKE, RpcError, failure, tasks, until
 from tests.support.library import Repository
 from tests.support.running import ANN, BOB, TWO_CALLERS
 
@@ -124,6 +124,13 @@ async def test_a_git_library_is_fetched_on_request(serve, visit, expect, tmp_pat
     await button(page, "Fetch team").click()
     await button(page, "Close").click()
     await expect(page.get_by_role("option", name="team__ship")).to_be_visible()
+
+
+async def test_running_tasks_are_counted(docs, serve, visit, expect):
+    tasks.Jobs(docs).tool("build")
+    gateway = await serve({"docs": docs})
+    await tasks.start(await gateway.connect(), "docs__build")
+    await expect(row(await visit(gateway.url), "docs")).to_contain_text("1 task")
 
 
 async def test_latency_is_true_within_a_tenth(docs, serve, visit, expect, clock):
