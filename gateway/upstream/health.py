@@ -359,7 +359,7 @@ class Health:
     def _tools_due(self, connection: Connection) -> list[Callable[[], float]]:
         """A URL is one server, which any session's tool may keep busy."""
         others = self._pool.all_open() if self._settings.server.url else ()
-        return [each.tools_due() for each in {connection, *others}]
+        return [due for c in {connection, *others} for due in (c.tools_due(), c.held.deadline)]
 
     async def _ask(self, connection: Connection, patience: float) -> None:
         """A server that runs tools on its only thread cannot answer until they end."""

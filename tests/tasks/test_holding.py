@@ -218,3 +218,19 @@ async def test_the_audit_trail_links_a_tasks_requests(jobs, serve, tmp_path):
     ]
     assert lines[0]["task"] == lines[1]["task"]
     assert task.id not in file.read_text()
+
+
+async def test_a_session_whose_task_goes_on_is_not_taken_for_hung(runner, serve):
+    jobs = await runner(HANDSHAKE, "stdio")
+    jobs.upstream.prompt("stuck", lambda call: asyncio.Future())
+    gateway = await serve({"ci": jobs.upstream.entry(call_timeout=2)}, timeouts={"connect": 0.3})
+    client = await gateway.connect()
+    call, job = client.start(client.tool_text("ci__deploy")), await jobs.started()
+    jobs.upstream.hold("ping")
+
+    assert "call_timeout" in (await failure(client.get("ci__stuck"))).message
+    await jobs.upstream.receives("tasks/get", jobs.upstream.count("tasks/get") + 40)
+    job.finish("deployed")
+
+    assert jobs.upstream.count("ping") > 0
+    assert await call == "deployed"

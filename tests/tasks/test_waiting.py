@@ -156,6 +156,25 @@ async def test_a_crash_fails_the_call_and_nothing_runs_again(runner, serve, clie
     assert len(jobs.all) == 1
 
 
+async def test_the_result_says_that_the_session_had_lost_its_state(runner, serve, client_era):
+    jobs = await runner(HANDSHAKE, "stdio")
+    gateway = await serve({"ci": jobs.upstream})
+    client = await gateway.connect(client_era, answers={"answer": "yes"})
+    await client.call("ci__ping")
+    jobs.upstream.calls("tools/call")[0].session.close()
+
+    async def loss_is_seen():
+        return await gateway.metric("mcp_gateway_upstream_sessions_lost_total")
+
+    await until(loss_is_seen)
+    await gateway.reaches("ci", state="up")
+    call, job = client.start(client.call("ci__deploy")), await jobs.started()
+    await job.ask(form("Sure?"))
+    job.finish("deployed")
+
+    assert (await call)["_meta"]["prompt-gateway/restarted"] is True
+
+
 async def test_a_tool_that_search_found_is_waited_for(jobs, serve, client_era):
     client = await (await serve({"ci": jobs.upstream}, search=True)).connect(client_era)
     call = client.start(client.tool_text("call_tool", name="ci__deploy"))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from gateway import clock
 from gateway.downstream.handshake_sessions.session import Session
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.protocol import errors, methods, older, tasks, wire
@@ -88,8 +89,10 @@ class HandshakeTasks:
                 last_status = _news(task)
                 notify(methods.TASK_STATUS, tasks.to_older(task))
 
+        until = clock.now() + self._router.tasks.longest
+
         def who() -> Call | None:
-            if session.ended:
+            if session.ended or clock.now() > until:
                 return None
             return session.listener.call if session.listener else client
 

@@ -9,6 +9,7 @@ from gateway.config.settings import Settings
 from gateway.protocol import methods, older, tasks, wire
 from gateway.protocol.call import Call, Endpoint, InputRequired, Reply, Result
 from gateway.protocol.errors import McpError
+from gateway.protocol.revisions import RESTARTED
 from gateway.protocol.tasks import Wish
 from gateway.protocol.wire import Fields
 from gateway.routing.calls import results
@@ -50,7 +51,12 @@ class TaskCalls:
         self.live = LiveTasks(settings, metrics)
         self._steps = Steps(view_for, self.live, cluster, settings, metrics)
         self._following = Following(self._steps, self.live, settings)
-        self._waiting = waiting.Waiting(self._steps, self._following)
+        self._waiting = waiting.Waiting(self._steps, self._following, settings)
+
+    @property
+    def longest(self) -> float:
+        """For how long a task is followed without a request that waits for it."""
+        return self._settings.config.timeouts.task
 
     # A tool call.
 
@@ -86,7 +92,8 @@ class TaskCalls:
             return reply
         trail.task = handle.id
         if not wish.taken:
-            return await self._waiting.in_place_of_client(handle, call)
+            restarted = RESTARTED in task.get("_meta", ())
+            return await self._waiting.in_place_of_client(handle, call, restarted)
         trail.task_status = task["status"]
         return {**task, "resultType": tasks.CREATED}
 

@@ -5,20 +5,31 @@ delivers the answers and waits on, and the tool is never called again.
 """
 
 import asyncio
-from functools import partial
 
-import orjson
+import msgspec
 
+from gateway import clock
+from gateway.config.settings import Settings
 from gateway.protocol import errors, tasks, wire
 from gateway.protocol.call import Call, InputRequired, Reply
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.revisions import RESTARTED
 from gateway.protocol.wire import Fields
 from gateway.routing.tasks.following import Following, detached
 from gateway.routing.tasks.ids import Handle
 from gateway.routing.tasks.steps import Steps
 
 _TICKET = "task "
+
+
+class _Carried(msgspec.Struct):
+    """What goes from one round to the next, as its state."""
+
+    answered: set[str] = set()
+    """A server may go on showing a question for a while after it has taken the answer."""
+    restarted: bool = False
+    """Whether the task began in a session that had lost its state, which the result must say."""
 
 
 def resumed(call: Call) -> str | None:
@@ -30,20 +41,22 @@ def resumed(call: Call) -> str | None:
 class Waiting:
     """Turns a task back into rounds of questions and a result."""
 
-    def __init__(self, steps: Steps, following: Following) -> None:
+    def __init__(self, steps: Steps, following: Following, settings: Settings) -> None:
+        self._settings = settings
         self._steps = steps
         self._following = following
 
-    async def in_place_of_client(self, handle: Handle, call: Call) -> Reply:
+    async def in_place_of_client(
+        self, handle: Handle, call: Call, restarted: bool = False
+    ) -> Reply:
         """The client does not know of the task, so that ends when the client's call does."""
         mount = self._steps.mount(handle, call)
-        cancel = partial(self._following.cancel_soon, handle, call)
         longest = mount.server.max_call_time
         try:
             async with asyncio.timeout(longest):
-                outcome = await self._round(handle, call)
+                outcome = await self._round(handle, call, restarted)
         except BaseException as error:
-            cancel()
+            self._following.cancel_soon(handle, call)
             if isinstance(error, TimeoutError):
                 what = f"did not finish its task within {longest:g} s (max_call_time)"
                 raise Fault(mount.name, Cause.TIMEOUT, what) from None
@@ -53,7 +66,14 @@ class Waiting:
             raise
         if not isinstance(outcome, InputRequired):
             return _result(outcome)
-        outcome.abandon = cancel
+        stop_watching = outcome.abandon
+
+        def abandon() -> None:
+            self._following.cancel_soon(handle, call)
+            if stop_watching:
+                stop_watching()
+
+        outcome.abandon = abandon
         return outcome
 
     async def result(self, handle: Handle, call: Call) -> Reply:
@@ -61,36 +81,47 @@ class Waiting:
         outcome = await self._round(handle, call)
         return outcome if isinstance(outcome, InputRequired) else _result(outcome)
 
-    async def _round(self, handle: Handle, call: Call) -> Fields | InputRequired:
+    async def _round(
+        self, handle: Handle, call: Call, restarted: bool = False
+    ) -> Fields | InputRequired:
         """Gives the task once it has ended, or its next questions."""
-        # A server may go on showing a question for a while after it has taken the answer.
-        answered: set[str] = set()
+        carried = _Carried(restarted=restarted)
         if call.retry and resumed(call):
-            given = {*(call.retry.responses or ()), *call.retry.refusals}
-            answered = given.union(orjson.loads(call.retry.state or "[]"))
-            if given:
+            carried = msgspec.json.decode(call.retry.state or "{}", type=_Carried)
+            if given := {*(call.retry.responses or ()), *call.retry.refusals}:
+                carried.answered |= given
                 await self._steps.update(handle, call)
 
         def asks(task: Fields) -> set[str]:
             if call.progress and task["status"] not in tasks.ENDED:
                 told = {"message": task.get("statusMessage"), **task.get(tasks.PROGRESS, {})}
                 call.progress.advance(call.notify, told)
-            return set(task.get("inputRequests", ())) - answered
+            return set(task.get("inputRequests", ())) - carried.answered
 
         task = await self._following.until(handle, lambda: call, asks)
         if task["status"] in tasks.ENDED:
+            if carried.restarted and "result" in task:
+                task["result"].setdefault("_meta", {})[RESTARTED] = True
             return task
-        requests = {key: each for key, each in tasks.questions(task).items() if key not in answered}
-        state = orjson.dumps(sorted(answered)).decode()
-        asked = InputRequired(requests, state, _TICKET + handle.id)
+        requests = {k: q for k, q in tasks.questions(task).items() if k not in carried.answered}
+        asked = InputRequired(requests, wire.encode(carried).decode(), _TICKET + handle.id)
         if call.session:
-
-            def withdrawn(task: Fields) -> bool:
-                return requests.keys().isdisjoint(task.get("inputRequests", ()))
-
-            client = detached(call)
-            asked.withdrawn = self._following.start(handle, lambda: client, withdrawn)
+            self._watch_for_withdrawal(handle, detached(call), asked)
         return asked
+
+    def _watch_for_withdrawal(self, handle: Handle, client: Call, asked: InputRequired) -> None:
+        """A handshake client's request stays open while it is asked, and must end with the task."""
+        keys, until = set(asked.requests), clock.now() + 2 * self._settings.config.timeouts.question
+
+        def withdrawn(task: Fields) -> bool:
+            return keys.isdisjoint(task.get("inputRequests", ())) or clock.now() > until
+
+        watching = asked.withdrawn = self._following.start(handle, lambda: client, withdrawn)
+
+        def stop() -> None:
+            watching.cancel()
+
+        asked.abandon = stop
 
 
 def _result(task: Fields) -> Fields:

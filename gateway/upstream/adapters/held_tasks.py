@@ -18,6 +18,7 @@ class _Running:
     client: Call
     began: float
     due: float = math.inf
+    seen_at: float = 0
 
 
 class HeldTasks:
@@ -47,6 +48,11 @@ class HeldTasks:
         """Whether a task runs, or has ended so lately that its client may be about to ask."""
         return bool(self.clients()) or clock.now() < self._fetched_by
 
+    def deadline(self) -> float:
+        """A task may keep its server silent for as long as a call may after its last progress."""
+        seen_at = max((each.seen_at for each in self._running.values()), default=-math.inf)
+        return seen_at + self._settings.server.call_timeout
+
     def note(self, id: str, task: Fields, call: Call | None = None) -> None:
         """What the server says of a task. Without a `call`, only a known one counts."""
         now, ttl = clock.now(), tasks.milliseconds(task.get("ttlMs"))
@@ -56,6 +62,7 @@ class HeldTasks:
                 return
             self._running[id] = _Running(call.derive(methods.GET_TASK, {}), now)
         running = self._running[id]
+        running.seen_at = now
         expires = math.inf if ttl is None else running.began + ttl / 1000
         running.due = min(expires, now + self._settings.timeouts.task)
         if ended:
