@@ -114,6 +114,19 @@ async def test_a_session_keeps_its_clients_name_through_a_restart(docs, serve, a
     assert [line["client"] for line in await second.lines()] == ["raw"]
 
 
+async def test_a_session_of_the_first_release_carries_on_without_a_clients_name(docs, audited):
+    issued = (
+        "AQYgYUnpwcncVi3CNRbwNwP_kwwKixZTo5cY0f8oCgOMhZeQd5KS_iH6MXsX5GVHf-ikDUkuTJUzsM7Koq8pHBBg"
+        "oN_V25l7yyKT1n0CBo4tEhQjzRksj1Bq2c0LP7RD"
+    )
+    gateway = await audited({"docs": docs}, secret="s" * 32)
+    client = await gateway.connect(HANDSHAKE, initialize=False)
+    await client.request(
+        "prompts/get", {"name": "docs__secret"}, headers={"Mcp-Session-Id": issued}
+    )
+    assert [(line["outcome"], line["client"]) for line in await gateway.lines()] == [("ok", "")]
+
+
 async def test_a_failures_log_line_has_the_id_of_its_audit_line(docs, spawn, tmp_path):
     docs.prompt("picky", RpcError(-32602, "'private words' is no colour"))
     gateway = await spawn({"docs": docs}, log={"audit": True, "format": "json"})
