@@ -39,7 +39,7 @@ class Shares:
         """Count `amount` for the caller, unless that and `spare` more would be over its share."""
         held = self._held.get(caller, 0) + amount
         free = limit - self.used - amount - spare
-        if free < 0 or not (within_share(held + spare, free) or caller == _EVERYONE):
+        if free < 0 or not (caller == _EVERYONE or within_share(held + spare, free)):
             return False
         self._held[caller] = held
         self.used += amount

@@ -62,6 +62,8 @@ _ERROR: Mapping[str, _Object | _Setting] = {"code": "name_length"}
 
 def read(data: bytes, limits: Limits) -> Message | list[Raw]:
     """A message, or the members of a batch, each of which is for `message`."""
+    if _is_simple(data, limits):
+        return message(data, limits)
     for step in _checked(data, limits):
         data = step
     return _decoded(data, limits)
@@ -73,6 +75,17 @@ async def read_in_steps(data: bytes, limits: Limits) -> Message | list[Raw]:
         data = step
         await asyncio.sleep(0)
     return _decoded(data, limits)
+
+
+def _is_simple(data: bytes, limits: Limits) -> bool:
+    """Whether it is one message in which `_checked` could find nothing, as most are."""
+    return (
+        len(data) <= _SHORT <= limits.fields
+        and data.startswith(b"{")
+        and data.isascii()
+        and data.find(b"\\u") < 0
+        and data.count(b"{") + data.count(b"[") <= limits.nesting
+    )
 
 
 def _checked(data: bytes, limits: Limits) -> Iterator[bytes]:

@@ -2,9 +2,53 @@
 
 from typing import Any
 
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+
 from gateway.protocol import methods, wire
 from gateway.protocol.methods import Kind
 from gateway.protocol.wire import Fields
+
+
+class Text(msgspec.Struct, tag="text", forbid_unknown_fields=True, gc=False):
+    """A block of text that has no further field."""
+
+    text: Raw
+
+
+class Link(
+    msgspec.Struct, tag="resource_link", rename="camel", forbid_unknown_fields=True, gc=False
+):
+    """A resource link that has no further field, and none that is null."""
+
+    uri: str
+    name: str
+    title: str | UnsetType = UNSET
+    description: str | UnsetType = UNSET
+    mime_type: str | UnsetType = UNSET
+    size: int | UnsetType = UNSET
+
+
+class _TextMessage(msgspec.Struct, gc=False):
+    content: Text
+
+
+_USUAL: dict[Kind, msgspec.json.Decoder[Any]] = {
+    methods.PROMPTS: msgspec.json.Decoder(list[_TextMessage]),
+    methods.TOOLS: msgspec.json.Decoder(list[Text | Link]),
+}
+
+
+def usual(kind: Kind, result: Fields) -> list[Any] | None:
+    """The result's array, if it has only text or, from a tool, text and links.
+
+    That is true of most results, and much quicker to find out than `unpacked` is.
+    """
+    array = result[kind.content_key]
+    try:
+        return _USUAL[kind].decode(array) if kind in _USUAL and type(array) is Raw else None
+    except ValueError:
+        return None
 
 
 def unpacked(kind: Kind, result: Fields) -> tuple[list[Any], list[Fields]]:

@@ -35,7 +35,7 @@ def _wrapped(text: str) -> bool:
 
 def encode(text: str) -> str:
     plain = text.isascii() and text.isprintable() and text.strip() == text
-    if plain and not _wrapped(text):
+    if plain and not ("=" in text and _wrapped(text)):
         return text
     return _OPEN + base64.b64encode(text.encode()).decode() + _CLOSE
 
@@ -43,7 +43,7 @@ def encode(text: str) -> str:
 def decode(header: str) -> str | None:
     """The text that a header carries, or None if it is malformed."""
     header = header.strip(" \t")
-    if not _wrapped(header):
+    if not ("=" in header and _wrapped(header)):
         return header if header.isascii() else None
     try:
         return base64.b64decode(header[len(_OPEN) : -len(_CLOSE)], validate=True).decode()

@@ -7,6 +7,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from gateway.bounded import Bounded
 from gateway.cache.store import Cache
 from gateway.config.model import Config
 from gateway.config.settings import Settings
@@ -95,7 +96,7 @@ class Router:
         self.mounts: dict[str, Mount] = {}
         self._warnings = ConfigWarnings(self._may_list)
         self._views: LRUCache[Endpoint, View] = LRUCache(_MAX_VIEWS)
-        self._links: Links = LRUCache(_MAX_LINKS)
+        self._links: Links = Bounded(_MAX_LINKS)
         self._merged = self._view(MERGED)
         self._retiring: set[Mount] = set()
         self._tasks = Tasks()

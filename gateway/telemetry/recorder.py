@@ -54,7 +54,7 @@ class Recorder:
         now, method = clock.now(), _known(call.method)
         seconds = now - trail.began
         if method != methods.LISTEN:
-            own = max(seconds - trail.waited, 0)
+            own = seconds - trail.waited if seconds > trail.waited else 0.0
             self.metrics.served[method, revision].observe(seconds)
             self.metrics.overhead[method,].observe(own)
             self.overhead.append((now, own))
@@ -93,9 +93,15 @@ class Recorder:
         if trail.unlisted and reason in _ANSWERED:
             reason = Reason.UNKNOWN_NAME
         record = Record(
-            *(caller, trail.method or method, trail.target, upstream, outcome),
-            round(seconds * 1e6),
-            *(reason, trail.client, trail.request_id),
+            caller,
+            trail.method or method,
+            trail.target,
+            upstream,
+            outcome,
+            int(seconds * 1e6 + 0.5),
+            reason,
+            trail.client,
+            trail.request_id,
         )
         if trail.task:
             record.task = hashlib.sha256(trail.task.encode()).hexdigest()[:16]

@@ -42,11 +42,12 @@ class Traffic:
     def sent(self, method: str, began: float, error: McpError | None = None) -> None:
         """Count a request that has ended, in any way."""
         now = clock.now()
+        seconds = now - began
         self._requests += 1
-        self._durations[self._name, method].observe(now - began)
+        self._durations[self._name, method].observe(seconds)
         # A server that is down fails at once, which must not make it look fast.
-        if not isinstance(error, Fault) or error.cause is Cause.TIMEOUT:
-            self.recent.append((now, now - began))
+        if error is None or not isinstance(error, Fault) or error.cause is Cause.TIMEOUT:
+            self.recent.append((now, seconds))
 
     def judge(self, method: str, failed_at: float = 0) -> None:
         """Note a request that shows whether the backend works."""

@@ -21,7 +21,6 @@ from gateway.web.base import (
     same_origin,
     within_origin,
 )
-from gateway.web.plain import PlainClient
 from gateway.web.proxies import proxy_for
 from gateway.web.trust import tls_context
 
@@ -56,9 +55,11 @@ def client_for(
     except ValueError:
         raise UnsendableError from None
     proxy = proxy_for(parts.scheme, host)
+    # Each library takes time and memory to load, and many configs need only one, or neither.
     if parts.scheme == "http" and proxy is None and addresses is None:
+        from gateway.web.plain import PlainClient
+
         return PlainClient(connect_timeout)
-    # Commands that reach only local servers start sooner without aiohttp.
     from gateway.web.general import GeneralClient
 
     secure = "https" in (parts.scheme, proxy and proxy.scheme)

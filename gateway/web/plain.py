@@ -68,6 +68,8 @@ class _Response(Response):
                     raise TooLargeError
                 part = await self._body.__anext__()
                 if type(part) is memoryview:
+                    if len(part) == length:
+                        return part.tobytes()
                     body.write(part)
         except StopAsyncIteration:
             pass

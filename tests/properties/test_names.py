@@ -63,6 +63,19 @@ def test_a_resources_uri_keeps_its_prefix_through_a_url_parser(prefix, uri):
 
 
 @QUICK
+@given(
+    prefixes,
+    made_of("file://", "memo://", "skill://", "http://", "ws://", "/", "1.2", ":x", "[", " ", "a"),
+    st.lists(made_of("/", "..", "C", ":", "|", "\\", "%", "?", "#", "\t", "é", "a", max_size=5)),
+)
+def test_many_uris_are_qualified_as_each_alone_is(prefix, start, paths):
+    for head in (start, f"file://{start}/", f"memo://{start}/"):
+        many = [head + path for path in paths]
+        alone = [names.qualify_resource(prefix, uri) for uri in many]
+        assert names.qualify_resources(prefix, many) == alone
+
+
+@QUICK
 @given(made_of("a", "b", "/", "{x}", max_size=6), made_of("a", "b", "/", max_size=6))
 def test_a_template_matches_as_a_regular_expression_would(template, uri):
     assert names.matches(template, uri) == bool(re.fullmatch(template.replace("{x}", ".*"), uri))

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
-from cachetools import FIFOCache
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from gateway.bounded import Bounded
 from gateway.config.model import Limits
 from gateway.config.settings import Settings
 from gateway.downstream import reading
@@ -70,7 +69,7 @@ def _read_filter(call: Call, limits: Limits) -> tuple[set[str], list[str]]:
     return {flag for flag, value in wanted.items() if value is True}, uris
 
 
-class _Said(NamedTuple):
+class _Said(Struct, frozen=True):
     """What a request's `_meta` says."""
 
     capabilities: Capabilities
@@ -88,7 +87,7 @@ class StatelessAdapter(Adapter):
     ) -> None:
         super().__init__(settings, router, recorder)
         self._sealer = sealer
-        self._usual: FIFOCache[bytes, _Said] = FIFOCache(_MAX_USUAL)
+        self._usual: Bounded[bytes, _Said] = Bounded(_MAX_USUAL)
         self._listening: set[asyncio.Future[None]] = set()
 
     def answer(

@@ -49,9 +49,9 @@ def _prompt_problem(definition: Definition | None, raw: Any) -> McpError | None:
     for name, value in arguments.items():
         if memoryview(value)[0] != _QUOTE:
             return errors.invalid_params(f"The argument {errors.quoted(name)} must be a string")
-    if definition and definition.belonging and skills.FILE in arguments:
+    if definition is None or all(map(arguments.__contains__, definition.required)):
+        return None
+    if definition.belonging and skills.FILE in arguments:
         return None  # Nothing is rendered.
-    if definition and (missing := [n for n in definition.required if n not in arguments]):
-        named = ", ".join(map(errors.quoted, missing))
-        return errors.invalid_params(f"Missing required argument: {named}", Reason.MISSING_ARGUMENT)
-    return None
+    named = ", ".join(errors.quoted(name) for name in definition.required if name not in arguments)
+    return errors.invalid_params(f"Missing required argument: {named}", Reason.MISSING_ARGUMENT)

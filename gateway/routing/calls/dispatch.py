@@ -19,7 +19,7 @@ from gateway.routing.calls.explain import Target, explained
 from gateway.routing.calls.reuse import Reuse
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.skill_guard import needs_guard
-from gateway.routing.catalog.view import View, unknown
+from gateway.routing.catalog.view import Route, View, unknown
 from gateway.routing.mount import Mount
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
@@ -53,10 +53,9 @@ class Dispatcher:
         began = clock.now()
         try:
             route = view.direct(kind, name)
-            if (
-                route is None
-                or needs_guard(route[0], kind, call)
-                or not route[0].names.permits(call.caller, kind, route[1])
+            if route is None or (
+                (call.caller.rules or route[0].names.restricts)
+                and not _permitted_by_name(route, kind, call)
             ):
                 route = await view.route(kind, name, call)
             mount, own = route
@@ -214,6 +213,11 @@ class Dispatcher:
         assert not isinstance(result, InputRequired)
         completion = wire.without_nulls(wire.fields(result.get("completion")) or {})
         return {**result, "completion": {"values": [], **completion}}
+
+
+def _permitted_by_name(route: Route, kind: Kind, call: Call) -> bool:
+    mount, own = route
+    return not needs_guard(mount, kind, call) and mount.names.permits(call.caller, kind, own)
 
 
 def _with_last(params: wire.Fields, key: str, value: object) -> wire.Fields:

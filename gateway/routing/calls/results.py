@@ -1,6 +1,7 @@
 """What an upstream's result or error needs before a client gets it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Raw
 
@@ -37,12 +38,29 @@ def checked(mount: Mount, kind: Kind, reply: Reply, empty_prompts: Counter) -> R
 
 def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call, own: str) -> None:
     """Qualify the URIs and leave out null fields. Most results have neither, and stay bytes."""
+    usual = content.usual(kind, result)
+    if usual is None:
+        _present_blocks(mount, kind, result, call, partial(_exposed, view, mount, kind, call, own))
+    elif content.Link in map(type, usual):
+        links = [block for block in usual if type(block) is content.Link]
+        exposed = view.links(mount, [link.uri for link in links], call)
+        for link, uri in zip(links, exposed, strict=True):
+            link.uri = uri
+        result[kind.content_key] = Raw(wire.encode(usual))
+    if "_meta" in result:
+        expose = partial(_exposed, view, mount, kind, call, own)
+        result["_meta"] = apps.with_pages_exposed(result["_meta"], expose) or result["_meta"]
 
-    def expose(uri: str) -> str:
-        # Clients look for the content of a read under the URI by which they asked.
-        asked = wire.text(call.params.get("uri")) if kind.by_uri and uri == own else None
-        return asked or view.link(mount, uri, call)
 
+def _exposed(view: View, mount: Mount, kind: Kind, call: Call, own: str, uri: str) -> str:
+    # Clients look for the content of a read under the URI by which they asked.
+    asked = wire.text(call.params.get("uri")) if kind.by_uri and uri == own else None
+    return asked or view.links(mount, [uri], call)[0]
+
+
+def _present_blocks(
+    mount: Mount, kind: Kind, result: Result, call: Call, expose: Callable[[str], str]
+) -> None:
     members, blocks = content.unpacked(kind, result)
     if len(blocks) < len(members):
         what = f"sent a result with a malformed member in its {kind.content_key}"
@@ -51,8 +69,6 @@ def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call, ow
         if not _MAY_NEED_WORK.isdisjoint(block) or wire.NULL in block.values():
             _present(block, expose)
             result[kind.content_key] = members
-    if "_meta" in result and (meta := apps.with_pages_exposed(result["_meta"], expose)):
-        result["_meta"] = meta
 
 
 def _present(block: Fields, expose: Callable[[str], str]) -> None:

@@ -72,7 +72,7 @@ class Lookups:
             child = wire.without_nulls(wire.fields(raw) or {})
             own = wire.text(child.get("uri"))
             if own and await view.skills.permits(mount, RESOURCES, own, call):
-                children.append({**child, "uri": view.link(mount, own, call)})
+                children.append({**child, "uri": view.links(mount, [own], call)[0]})
         return self._scoped({**result, "resources": children})
 
     def _scoped(self, result: Result) -> Result:

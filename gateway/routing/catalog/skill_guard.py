@@ -26,8 +26,7 @@ class _AccessFor(Protocol):
 
 def needs_guard(mount: Mount, kind: Kind, call: Call) -> bool:
     """Whether the name alone may not be enough to say if this caller may use an entry."""
-    names = mount.names
-    if not (call.caller.rules or names.filtered or names.lock) or kind is methods.TOOLS:
+    if not (call.caller.rules or mount.names.restricts) or kind is methods.TOOLS:
         return False
     offer = mount.backend.offer(call)
     return offer.serves(methods.GET_SKILL) if offer else kind.by_uri

@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 from collections.abc import Iterable, Mapping
+from itertools import compress
+from operator import eq
 
-from cachetools import LRUCache
-
+from gateway.bounded import Bounded
 from gateway.protocol import errors, methods, skills
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
@@ -22,7 +23,7 @@ from gateway.routing.naming.listing import Listing
 Route = tuple[Mount, str]
 """An upstream, and its own name for what was asked."""
 
-Links = LRUCache[tuple[str, bytes], str]
+Links = Bounded[tuple[str, bytes], str]
 """The upstream whose result last gave a caller a URI that has no prefix."""
 
 
@@ -211,11 +212,11 @@ class View:
         found = ((mount, listing or mount.latest.get(kind)) for mount, listing in known.items())
         return [(mount, listing) for mount, listing in found if listing]
 
-    def link(self, mount: Mount, uri: str, call: Call) -> str:
-        """The form in which a client gets a URI from a result, and can read it back."""
+    def links(self, mount: Mount, uris: list[str], call: Call) -> list[str]:
+        """The forms in which a client gets URIs from a result, and can read them back."""
         if self.own:
-            return uri
-        exposed = mount.names.expose(methods.RESOURCES, uri)
-        if exposed == uri:
+            return uris
+        exposed = names.qualify_resources(mount.names.prefix, uris)
+        for uri in compress(uris, map(eq, uris, exposed)):
             self._links[_link_key(call, uri)] = mount.name
         return exposed

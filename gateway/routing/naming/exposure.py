@@ -42,6 +42,8 @@ class Exposure:
             or self._client_rules
             or self.overrides.renames
         )
+        self.restricts = self.filtered or lock is not None
+        """Whether an entry may be hidden even from a caller who has no rules."""
 
     def is_connect(self, kind: Kind, own: str) -> bool:
         """Whether this is the gateway's tool for signing in, which nothing may hide."""

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-from pydantic import AnyUrl
+from pydantic_core import Url
 
 from gateway.protocol import skills
 
@@ -25,6 +25,7 @@ _PARTS = re.compile(f"{_NOT_WEB}({_HEAD})({_AWKWARD})?")
 _QUALIFIED = re.compile(
     rf"{_NOT_WEB}({_HEAD}?)([A-Za-z0-9-]+(?:_[A-Za-z0-9-]+)*)(__|\.[qe]__/~)(.*)", re.DOTALL
 )
+_AUTHORITY = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^/\[]*/")
 _ESCAPED = ".e__/~"
 _EXPRESSION = re.compile(r"\{([^{}]*)\}")
 
@@ -63,7 +64,7 @@ def qualify(prefix: str, uri: str) -> str:
 def as_url(uri: str) -> str | None:
     """The URI as the Python SDK 1.x sends it back. If None, that SDK refuses the whole message."""
     try:
-        return str(AnyUrl(uri))
+        return str(Url(uri))
     except ValueError:
         return None
 
@@ -80,6 +81,22 @@ def qualify_resource(prefix: str, uri: str) -> str:
         return qualified
     scheme = _SCHEME.match(uri)
     return f"{scheme[0] if scheme else 'resource'}://{prefix}{_ESCAPED}{quote(uri, safe='')}"
+
+
+def qualify_resources(prefix: str, uris: list[str]) -> list[str]:
+    """`qualify_resource` for each. A result may have thousands, mostly under one authority.
+
+    URL parsers take any path, and only a drive letter in it can cost the URI its prefix. So the
+    common start is the only part that needs parsing.
+    """
+    common = _AUTHORITY.match(min(uris)) if len(uris) > 1 else None
+    if common and max(uris).startswith(common[0]):
+        start, end = qualify(prefix, common[0]), common.end()
+        paths = [uri[end:] for uri in uris]
+        joined = "".join(paths)
+        if ":" not in joined and "|" not in joined and start == qualify_resource(prefix, common[0]):
+            return [start + path for path in paths]
+    return [qualify_resource(prefix, uri) for uri in uris]
 
 
 def unqualify(uri: str) -> tuple[str, str] | None:

@@ -9,7 +9,6 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
-import regress
 from msgspec import Raw
 
 from gateway.protocol import wire
@@ -159,6 +158,8 @@ def _members(schema: Fields) -> list[Any]:
 
 def _is_pattern(pattern: str) -> bool:
     """Whether JavaScript takes it, under the strict rules of its flag `u`."""
+    import regress  # It takes a megabyte, and few schemas need it.
+
     try:
         return len(pattern) <= _LONGEST_PATTERN and bool(regress.Regex(pattern, "u"))
     except regress.RegressError:

@@ -23,6 +23,8 @@ class Directory:
         self._by_caller: dict[str | None, set[Connection]] = {}
         self.for_all = False
         self.has_state = True
+        self.common: Connection | None = None
+        """The connection that every call gets, where no key can name another."""
 
     def expect(self, stateless: bool) -> None:
         self.for_all = stateless or self._settings.server.isolation == "shared"
@@ -33,6 +35,8 @@ class Directory:
         self.connections[key] = connection
         self._by_caller.setdefault(key.caller, set()).add(connection)
         self.for_all, self.has_state = connection.for_all, connection.has_state
+        alike = key == _ALL and not (self.has_state or self._settings.server.forward_headers)
+        self.common = connection if alike else None
 
     def remove(self, connection: Connection) -> bool:
         """False if it was not here."""
@@ -40,6 +44,7 @@ class Directory:
         if self.connections.get(key) is not connection:
             return False
         del self.connections[key]
+        self.common = None
         self._by_caller[key.caller].remove(connection)
         if not self._by_caller[key.caller]:
             del self._by_caller[key.caller]

@@ -140,7 +140,8 @@ class Pool:
         """The connection, if the call can be sent on it at once."""
         if roots is None and self._habits.asks_roots and self.directory.needs_roots(call):
             return None
-        connection = self.connections.get(self.directory.key_for(call, roots))
+        directory = self.directory
+        connection = directory.common or self.connections.get(directory.key_for(call, roots))
         return connection if connection and connection.takes(call, roots) else None
 
     async def acquire(self, call: Call, roots: Roots | None = None) -> Connection | None:

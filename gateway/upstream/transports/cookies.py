@@ -1,10 +1,14 @@
 """The cookies of one session, by which a balancer sends it to the same node each time."""
 
-from aiohttp import CookieJar
+from typing import TYPE_CHECKING
+
 from yarl import URL
 
 from gateway.config.model import Server
 from gateway.web import Response
+
+if TYPE_CHECKING:
+    from aiohttp import CookieJar
 
 _MOST = 50
 """As many as a browser must keep for one site."""
@@ -26,6 +30,9 @@ class Cookies:
         if not response.header("set-cookie"):
             return
         if self._jar is None or len(self._jar) > _MOST:
+            # Commands that reach only local servers start sooner without aiohttp.
+            from aiohttp import CookieJar
+
             # "Unsafe" only allows a host that is an IP address.
             self._jar = CookieJar(unsafe=True, quote_cookie=False)
         self._jar.update_cookies_from_headers(

@@ -87,9 +87,22 @@ class Streamable(Transport):
                 self._keep_session(response, session)
             if is_stream(response):
                 return await self._follow(response, id, sink, claim)
-            return await self._answer(response, await self._body(response, claim), id, sink)
+            limit, length = self.settings.limits.upstream_message_bytes, response.length
+            small = length is not None and length <= SMALL
+            try:
+                data = await (
+                    response.read(limit) if small else read_counted(response, limit, claim)
+                )
+            except WebError as error:
+                raise remote.broken(error) from None
+            except TooLargeError:
+                raise too_large(self.settings.name, limit) from None
+            finally:
+                response.close()
+            return await self._answer(response, data, id, sink)
         finally:
-            self._answers.pop(id, None)
+            if self._answers:
+                self._answers.pop(id, None)
 
     def _keep_session(self, response: Response, sent: str) -> None:
         """Take the session's id, which some servers replace, and its cookies."""
@@ -105,19 +118,6 @@ class Streamable(Transport):
         self.opening = False
         self.headers.pop(SESSION, None)
         self._cookies.forget()
-
-    async def _body(self, response: Response, claim: Claim) -> bytes:
-        limit = self.settings.limits.upstream_message_bytes
-        try:
-            if response.length is not None and response.length <= SMALL:
-                return await response.read(limit)
-            return await read_counted(response, limit, claim)
-        except WebError as error:
-            raise self._remote.broken(error) from None
-        except TooLargeError:
-            raise too_large(self.settings.name, limit) from None
-        finally:
-            response.close()
 
     async def _answer(self, response: Response, data: bytes, id: int, sink: Sink) -> Message:
         accepted = response.status < 300

@@ -1,5 +1,7 @@
 """The Streamable HTTP transport, for clients of both eras."""
 
+from collections.abc import Awaitable
+
 from aiohttp.web import BaseRequest
 from msgspec import UNSET, Raw
 
@@ -21,12 +23,12 @@ class Streamable:
     def __init__(self, front: Front) -> None:
         self._front = front
 
-    async def post(
+    def post(
         self, exchange: Exchange, endpoint: Endpoint, message: Message | list[Raw]
-    ) -> tuple[int, bytes | None]:
-        front, sent = self._front, exchange.request.headers
+    ) -> Awaitable[tuple[int, bytes | None]]:
+        sent = exchange.request.headers
         if isinstance(message, list):
-            return await self._batch(exchange, endpoint, message)
+            return self._batch(exchange, endpoint, message)
         id, method = message.id, message.method or ""
         call = Call(
             method,
@@ -41,25 +43,30 @@ class Streamable:
         version = sent.get(headers.VERSION)
         if method == methods.INITIALIZE:
             if request and not is_stateless(message):
-                return await self._initialize(exchange, id, call)
+                return self._initialize(exchange, id, call)
         elif version in _HANDSHAKE_OR_NONE:
             token = sent.get(headers.SESSION)
             if token or (version and not is_stateless(message)):
-                known = front.sessions.recall(token or "", exchange.caller.name)
-                session = known or await self._session(exchange)
-                work = front.handshake.receive(session, message, call, exchange)
-                # In this era, a lost connection is no cancellation. Only a tool call has effects
-                # beyond its answer, which is lost with the connection.
-                answer = await (exchange.outlast(work) if method == methods.CALL else work)
-                if answer is None and request:
-                    # It was cancelled. The client still expects a stream, which now ends.
-                    exchange.begin()
-                return answer or (202, None)
+                return self._in_session(exchange, token or "", message, call)
         if not request:
-            return await self._outside_a_session(exchange, method)
+            return self._outside_a_session(exchange, method)
         if version not in revisions.ALL and version and not is_stateless(message):
             raise unsupported(version)
-        return await front.stateless.answer(id, call, exchange, mirrored=True)
+        return self._front.stateless.answer(id, call, exchange, mirrored=True)
+
+    async def _in_session(
+        self, exchange: Exchange, token: str, message: Message, call: Call
+    ) -> tuple[int, bytes | None]:
+        front, request = self._front, exchange.answering
+        session = front.sessions.recall(token, call.caller.name) or await self._session(exchange)
+        work = front.handshake.receive(session, message, call, exchange)
+        # In this era, a lost connection is no cancellation. Only a tool call has effects beyond
+        # its answer, which is lost with the connection.
+        answer = await (exchange.outlast(work) if call.method == methods.CALL else work)
+        if answer is None and request:
+            # It was cancelled. The client still expects a stream, which now ends.
+            exchange.begin()
+        return answer or (202, None)
 
     async def _batch(
         self, exchange: Exchange, endpoint: Endpoint, members: list[Raw]
