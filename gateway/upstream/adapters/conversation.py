@@ -80,7 +80,9 @@ class Conversation:
         self._questions.began(live)
         self._turns.began(live, self._roots.unbound)
         task.add_done_callback(partial(self._finished, live))
-        return await self._reply(live)
+        # As a stateless server would, it takes answers that come before their questions.
+        early = flight.call.retry and flight.call.retry.responses
+        return await self._reply(live, early=dict(early) if early else None)
 
     def _finished(self, live: LiveCall, task: asyncio.Task[Result]) -> None:
         self._connection.forget(live.id)
@@ -91,7 +93,9 @@ class Conversation:
             task.exception()
             self._questions.ended(live)
 
-    async def _reply(self, live: LiveCall, retry: Retry | None = None) -> Reply:
+    async def _reply(
+        self, live: LiveCall, retry: Retry | None = None, early: Fields | None = None
+    ) -> Reply:
         task = live.task
         try:
             if retry:
@@ -99,6 +103,9 @@ class Conversation:
             while live.id in self.live:
                 if not live.asked:
                     await live.changed()
+                    continue
+                if early and (key := next(filter(early.__contains__, live.asked), None)):
+                    await self._settle(live.asked[key], early.pop(key))
                     continue
                 await self._turns.gather(live)
                 if live.asked and not task.done():
@@ -154,9 +161,12 @@ class Conversation:
                 self._questions.take(question)
                 self.refuse(question, retry.refusals[key])
             elif key in answers:
-                body = self._response(question, answers[key])
-                self._questions.take(question)
-                await self._send(body)
+                await self._settle(question, answers[key])
+
+    async def _settle(self, question: Question, answer: Any) -> None:
+        body = self._response(question, answer)
+        self._questions.take(question)
+        await self._send(body)
 
     async def answer(self, question: Question, answer: Any) -> None:
         await self._send(self._response(question, answer))
