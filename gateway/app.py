@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from gateway import __version__, clock
 from gateway.auth.bearer import Keyring
+from gateway.background import wait_while
 from gateway.capacity.budget import Budget
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
@@ -20,9 +21,10 @@ from gateway.config.settings import Settings
 from gateway.downstream.front import Front
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import errors, methods, revisions, wire
+from gateway.protocol import errors, methods, revisions
 from gateway.protocol.call import Call, Endpoint
 from gateway.protocol.caller import LOCAL, Caller
+from gateway.protocol.encoding import wire
 from gateway.replicas.connect import cluster_for
 from gateway.replicas.forwarding import Forwarding
 from gateway.replicas.replication import Replication
@@ -32,19 +34,18 @@ from gateway.routing.mount import Mount
 from gateway.routing.naming.lock import Lock
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
-from gateway.tasks import wait_while
 from gateway.telemetry import redact
 from gateway.telemetry.audit import Audit
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder
-from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.adapters.handshake.parking import Parking
 from gateway.upstream.adapters.task_holders import TaskHolders
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports.remote import Remote
 from gateway.upstream.upstream import Upstream
 
 if TYPE_CHECKING:
-    from gateway.accounts.directory import Directory
+    from gateway.accounts.directory import AccountDirectory
     from gateway.console.members import Members
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ class Core:
         self._streams = Streams(settings, cluster)
         self._parking = Parking(cluster.replica)
         self._task_holders = TaskHolders(cluster.replica)
-        self._directory: Directory | None = None
+        self._directory: AccountDirectory | None = None
         self.router = Router(settings, self.metrics, cluster, self._sealer, self._make_backend)
         self.front = Front(
             settings,
@@ -139,12 +140,12 @@ class Core:
         vault = Vault(self.config.state_dir, self._sealer, self._cluster)
         return Credentials(name, TokenRequests(server), vault.store(name, server))
 
-    def _accounts(self) -> "Directory":
-        from gateway.accounts.directory import Directory
+    def _accounts(self) -> "AccountDirectory":
+        from gateway.accounts.directory import AccountDirectory
 
         if self._directory is None:
             pages = isinstance(self, Gateway)
-            self._directory = Directory(self._settings, self._sealer, self._cluster, pages)
+            self._directory = AccountDirectory(self._settings, self._sealer, self._cluster, pages)
         return self._directory
 
     def _read_gauges(self) -> None:
@@ -275,13 +276,13 @@ class Gateway(Core):
         # The stdio front and the commands that use only the core never load the HTTP server.
         from gateway.console.pages import OperatorPages
         from gateway.downstream.transports.http.routes import HttpFront
-        from gateway.downstream.transports.http.server import Server
+        from gateway.downstream.transports.http.server import HttpServer
 
         super().__init__(config)
         self._restarts = Restarts(self._settings, self._cluster, self.router.restart)
         pages = OperatorPages(self, self._recorder, self._members)
         self._http = HttpFront(self.front, pages)
-        self._server: Server | None = Server(self.front, self._http)
+        self._server: HttpServer | None = HttpServer(self.front, self._http)
         self.metrics.streams.read = lambda: {(): self._http.exchanges.streams}
         self.url = ""
 

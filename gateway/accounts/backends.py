@@ -8,6 +8,7 @@ from typing import Any
 from gateway.accounts.base import Accounts
 from gateway.accounts.exchanged import ExchangedAccounts
 from gateway.auth.errors import CredentialsError
+from gateway.background import BackgroundTasks
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
@@ -15,7 +16,6 @@ from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Backend, Fetch, T, Watch
 from gateway.routing.wrapper import Wrapper
-from gateway.tasks import Tasks
 
 _BRIEFLY = 1.0
 
@@ -27,7 +27,7 @@ class AsCaller(Wrapper):
         super().__init__(inner)
         self._as_caller = accounts.as_caller
         self._watches: dict[Watch, Watch] = {}
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
 
     @abstractmethod
     async def _ready(self, call: Call) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from msgspec.structs import replace
 
 from gateway.auth.bearer import Bearer
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.sections.server import ACCOUNT_HEADER
 from gateway.protocol.call import Call
 from gateway.protocol.methods import Kind
@@ -19,7 +19,7 @@ MOST_IN_MEMORY = 20_000
 class Accounts(ABC):
     """The accounts of all callers on one upstream."""
 
-    def __init__(self, name: str, server: Server) -> None:
+    def __init__(self, name: str, server: ServerConfig) -> None:
         self.name = name
         self.server = server
 

@@ -4,9 +4,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway.config.sections.server import CONNECT, OWN_CONNECT
-from gateway.protocol import capabilities, errors, methods, revisions, wire
+from gateway.protocol import capabilities, errors, methods, revisions
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.capabilities import Offer
+from gateway.protocol.encoding import wire
 from gateway.routing.backend import PLACEHOLDER
 
 TICKET = "connect"

@@ -18,13 +18,13 @@ from gateway.auth.bearer import Keyring
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.discovery import Protection
 from gateway.auth.outbound.token_store import Tokens, Vault, binding
+from gateway.background import BackgroundTasks
 from gateway.config.model import Config
 from gateway.config.settings import Settings
 from gateway.protocol.call import Call
 from gateway.routing.backend import Audience, Backend
 from gateway.state.interface import Cluster, Emit
 from gateway.state.seal import Sealer
-from gateway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def _issuer_place(accounts: PersonalAccounts) -> str:
     return f"issuer:{binding(accounts.name, accounts.server)}"
 
 
-class Directory:
+class AccountDirectory:
     """Knows the accounts of the config in force, and tells other replicas when one changes."""
 
     def __init__(self, settings: Settings, sealer: Sealer, cluster: Cluster, pages: bool) -> None:
@@ -50,7 +50,7 @@ class Directory:
         self._secrets: object = None
         """These two are as in the config that was last followed."""
         self._following = asyncio.Lock()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         cluster.serve(_TOPIC, self._heard)
         cluster.on_recovery(self._recovered)
 

@@ -11,7 +11,7 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.exchange import ExchangedCredentials
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Vault
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.protocol.call import Call
 from gateway.state.names import digest
 
@@ -31,7 +31,7 @@ class ExchangedAccounts(Accounts):
     """Two tokens are one account if their claims differ only as a renewed token's do. So sessions
     outlive a renewal, and a token with fewer scopes or groups never uses what another bought."""
 
-    def __init__(self, name: str, server: Server, vault: Vault) -> None:
+    def __init__(self, name: str, server: ServerConfig, vault: Vault) -> None:
         super().__init__(name, server)
         self._requests = TokenRequests(server)
         self._vault = vault

@@ -10,6 +10,7 @@ from gateway.accounts import connect_tool
 from gateway.accounts.backends import AsCaller
 from gateway.accounts.personal import POLL, Account, PersonalAccounts, owner_of
 from gateway.auth.errors import CredentialsError
+from gateway.background import wait_at_most
 from gateway.config.sections.server import ACCOUNT_HEADER, CONNECT
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Reply
@@ -17,7 +18,6 @@ from gateway.protocol.capabilities import Offer
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Backend, Fetch, T, Watch
-from gateway.tasks import wait_at_most
 
 Link = Callable[[Call], str | None]
 """Gives the page where this client's user can connect, if there is one."""

@@ -12,7 +12,7 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.credentials import Credentials
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Tokens, TokenStore, Vault
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
 from gateway.state.names import digest
@@ -127,7 +127,7 @@ class _SignIn:
 class PersonalAccounts(Accounts):
     """`changed` is called with an owner, and the name of their account that has ended, if any."""
 
-    def __init__(self, name: str, server: Server, vault: Vault) -> None:
+    def __init__(self, name: str, server: ServerConfig, vault: Vault) -> None:
         super().__init__(name, server)
         self.requests = TokenRequests(server)
         self.changed: Callable[[str, str], None] = lambda owner, ended: None

@@ -12,7 +12,7 @@ import orjson
 from gateway import web
 from gateway.auth.errors import CredentialsError
 from gateway.auth.reach import Reach
-from gateway.protocol.headers import EVENTS, JSON
+from gateway.protocol.encoding.headers import EVENTS, JSON
 
 TIMEOUT = 10
 _MAX_BYTES = 1024 * 1024

@@ -6,9 +6,9 @@ import struct
 from collections.abc import Awaitable, Callable
 
 from gateway import clock
-from gateway.cache.store import Entry, Shelf
+from gateway.background import BackgroundTasks
+from gateway.cache.store import CacheEntry, Shelf
 from gateway.state.interface import Cluster
-from gateway.tasks import Tasks
 
 _TIMES = struct.Struct("!dd")
 """When the fetch began and when the answer expires, by the wall clock."""
@@ -21,7 +21,9 @@ _LONGEST = 86400
 class SharedShelf:
     """`identity` is equal on replicas that reach the same upstream in the same way."""
 
-    def __init__(self, cluster: Cluster, shelf: Shelf, identity: bytes, tasks: Tasks) -> None:
+    def __init__(
+        self, cluster: Cluster, shelf: Shelf, identity: bytes, tasks: BackgroundTasks
+    ) -> None:
         self._cluster = cluster
         self._shelf = shelf
         self._tasks = tasks
@@ -53,10 +55,10 @@ class SharedShelf:
     async def through(
         self,
         item: str,
-        load: Callable[[], Awaitable[Entry]],
-        pack: Callable[[Entry], bytes],
-        unpack: Callable[[bytes, float], Entry],
-    ) -> Entry:
+        load: Callable[[], Awaitable[CacheEntry]],
+        pack: Callable[[CacheEntry], bytes],
+        unpack: Callable[[bytes, float], CacheEntry],
+    ) -> CacheEntry:
         """Another replica's answer if there is one, or else `load`'s, which is then shared."""
         shelf, cluster = self._shelf, self._cluster
         key, my_turn = f"answer:{self._name}:{item}", False

@@ -46,7 +46,7 @@ class Shelf:
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class CacheEntry:
     """One kept answer, with how long it serves and for whom."""
 
     value: Any
@@ -69,14 +69,14 @@ class Entry:
 class _Flight:
     generation: int
     done: asyncio.Event
-    outcome: Entry | Exception | None = None
+    outcome: CacheEntry | Exception | None = None
 
 
 class Cache:
     """Owns all kept answers, within one limit of bytes, and the fetches that are under way."""
 
     def __init__(self, max_bytes: int, requests: Counter) -> None:
-        self._entries: LRUCache[Hashable, Entry] = LRUCache(max_bytes, _weight)
+        self._entries: LRUCache[Hashable, CacheEntry] = LRUCache(max_bytes, _weight)
         self._sweep_at: float = _FIRST_SWEEP
         self._requests = requests
         self._flights: dict[tuple[Shelf, Hashable], dict[Hashable, _Flight]] = {}
@@ -93,13 +93,13 @@ class Cache:
             while old:
                 self.put(*old.popitem())
 
-    def get(self, key: Hashable) -> Entry | None:
+    def get(self, key: Hashable) -> CacheEntry | None:
         try:
             return self._entries[key]
         except KeyError:
             return None
 
-    def put(self, key: Hashable, entry: Entry) -> None:
+    def put(self, key: Hashable, entry: CacheEntry) -> None:
         if _weight(entry) <= self._entries.maxsize:
             self._entries[key] = entry
         else:
@@ -108,7 +108,7 @@ class Cache:
     def drop(self, key: Hashable) -> None:
         self._entries.pop(key, None)
 
-    def last(self, shelf: Shelf, item: Hashable, scope: Hashable) -> Entry | None:
+    def last(self, shelf: Shelf, item: Hashable, scope: Hashable) -> CacheEntry | None:
         """The latest answer that this scope may see, fresh or not."""
         private = self.get((shelf, item, scope)) if shelf.has_private else None
         public = self.get((shelf, item)) if shelf.has_public else None
@@ -116,7 +116,7 @@ class Cache:
             return private if private.order > public.order else public
         return private or public
 
-    def fresh(self, shelf: Shelf, item: Hashable, scope: Hashable) -> Entry | None:
+    def fresh(self, shelf: Shelf, item: Hashable, scope: Hashable) -> CacheEntry | None:
         entry = self.last(shelf, item, scope)
         if entry and entry.generation == shelf.generation and clock.now() < entry.fresh_until:
             self._requests[shelf.method, "hit"] += 1
@@ -151,9 +151,9 @@ class Cache:
         shelf: Shelf,
         item: Hashable,
         scope: Hashable,
-        load: Callable[[], Awaitable[Entry]],
+        load: Callable[[], Awaitable[CacheEntry]],
         join: bool = True,
-    ) -> Entry:
+    ) -> CacheEntry:
         """Load an answer, unless a fetch in flight gives one that this scope may use."""
         others = join and shelf.public
         while join and (shelf.is_list or shelf.reusable):
@@ -164,7 +164,7 @@ class Cache:
                 break
             await flight.done.wait()
             outcome = flight.outcome
-            if isinstance(outcome, Entry) and (own or outcome.public):
+            if isinstance(outcome, CacheEntry) and (own or outcome.public):
                 if not (shelf.is_list or outcome.fresh_until > clock.now()):
                     break
                 self._requests[shelf.method, "shared"] += 1
@@ -178,8 +178,12 @@ class Cache:
         return await self._lead(shelf, item, scope, load)
 
     async def _lead(
-        self, shelf: Shelf, item: Hashable, scope: Hashable, load: Callable[[], Awaitable[Entry]]
-    ) -> Entry:
+        self,
+        shelf: Shelf,
+        item: Hashable,
+        scope: Hashable,
+        load: Callable[[], Awaitable[CacheEntry]],
+    ) -> CacheEntry:
         flight, order = _Flight(shelf.generation, asyncio.Event()), _order()
         flights = self._flights.setdefault((shelf, item), {})
         if earlier := flights.get(scope):
@@ -205,7 +209,7 @@ class Cache:
         shelf: Shelf,
         item: Hashable,
         scope: Hashable,
-        entry: Entry,
+        entry: CacheEntry,
         generation: int,
         order: int = 0,
     ) -> None:
@@ -244,5 +248,5 @@ class Cache:
         self._sweep_at = max(2 * self.size, _FIRST_SWEEP)
 
 
-def _weight(entry: Entry) -> int:
+def _weight(entry: CacheEntry) -> int:
     return entry.size + _OVERHEAD

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.cli.lock_changes import Change
+from gateway.cli.asking.remote import Json
+from gateway.cli.lock_changes import LockChange
 from gateway.cli.options import HEADER_VARIABLES
-from gateway.cli.remote import Json
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.console.snippets import KEY_VARIABLE
 from gateway.protocol.reasons import Reason
-from gateway.routing.calls import prompt_tools
-from gateway.routing.calls.search_tools import SEARCH
+from gateway.routing.tools import prompt_tools
+from gateway.routing.tools.search_tools import SEARCH
 
 MOST_TOOLS = 128
 LOCK_FIX = (
@@ -79,7 +79,7 @@ def hidden(name: str) -> Finding:
     return Finding("note", name, "this key's access rules hide it, so it was not listed")
 
 
-def of_lock(change: Change) -> Finding:
+def of_lock(change: LockChange) -> Finding:
     if change.change == "removed":
         message = f"{change.what} is in the lock file, but is no longer offered"
         return Finding("warning", change.upstream, message, LOCK_FIX)

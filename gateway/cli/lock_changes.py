@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from gateway.cli import source
-from gateway.cli.remote import Json
+from gateway.cli.asking import source
+from gateway.cli.asking.remote import Json
 from gateway.cli.terminal import console, line, note, print_diff
 from gateway.protocol import capabilities, methods
 from gateway.routing.naming.lock import Definition, Lock
@@ -16,7 +16,7 @@ _MOST_DIFF_LINES = 60
 
 
 @dataclass(frozen=True, order=True)
-class Change:
+class LockChange:
     """A prompt or tool, by its upstream's own name, that was added, changed or removed."""
 
     upstream: str
@@ -30,20 +30,24 @@ class Change:
         return f"the {self.kind.removesuffix('s')} {self.name!r}"
 
 
-def between(old: Lock, new: Lock) -> list[Change]:
+def between(old: Lock, new: Lock) -> list[LockChange]:
     changes = [
-        Change(*entry, "changed" if entry in old.accepted else "added", diff)
+        LockChange(*entry, "changed" if entry in old.accepted else "added", diff)
         for entry, diff in old.differences(new).items()
     ]
-    changes += (Change(*entry, "removed") for entry in old.accepted if entry not in new.accepted)
+    changes += (
+        LockChange(*entry, "removed") for entry in old.accepted if entry not in new.accepted
+    )
     return sorted(changes)
 
 
-def withheld(status: Json) -> list[Change]:
+def withheld(status: Json) -> list[LockChange]:
     """What a gateway's status says that its lock file withholds."""
 
-    def change(upstream: str, kind: str, name: str, diff: str) -> Change:
-        return Change(upstream, kind, name, "added" if "\n@@ -0,0 " in diff else "changed", diff)
+    def change(upstream: str, kind: str, name: str, diff: str) -> LockChange:
+        return LockChange(
+            upstream, kind, name, "added" if "\n@@ -0,0 " in diff else "changed", diff
+        )
 
     return [
         change(upstream, each["kind"], each["name"], each["diff"])
@@ -65,10 +69,10 @@ async def offered(gateway: source.Source, name: str) -> list[tuple[str, str, Def
     ]
 
 
-def print_summary(heading: str, changes: Iterable[Change]) -> None:
+def print_summary(heading: str, changes: Iterable[LockChange]) -> None:
     """The totals, and then every name, with one line for each upstream, change and kind."""
 
-    def row(change: Change) -> tuple[str, str, str]:
+    def row(change: LockChange) -> tuple[str, str, str]:
         return change.upstream, change.change, change.kind
 
     changes, out = sorted(changes, key=row), console()
@@ -80,7 +84,7 @@ def print_summary(heading: str, changes: Iterable[Change]) -> None:
         out.print(note(line(f"  {how.title()} {kind} of {upstream}").plain, _STYLES[how], names))
 
 
-def print_diffs(changes: Iterable[Change], whole: bool) -> None:
+def print_diffs(changes: Iterable[LockChange], whole: bool) -> None:
     """Unless `whole`, differences that would bury the summary are left out."""
     shown, out = [(change, change.diff) for change in changes if change.diff], console()
     length = sum(diff.count("\n") + 1 for _, diff in shown)

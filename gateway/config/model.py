@@ -10,22 +10,22 @@ from pydantic.json_schema import SkipJsonSchema
 
 from gateway.config.errors import Invalid, Location, Notice, SkipKind, quoted
 from gateway.config.secrets import of_config
-from gateway.config.sections.auth import Access, Auth, Grant, Key, OAuth, RateLimit
+from gateway.config.sections.auth import Access, ApiKey, Auth, Grant, OAuth, RateLimit
 from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
 from gateway.config.sections.catalog import Override, Profile, ProfileTable, Search, SearchChoice
 from gateway.config.sections.listen import Listen, Tls, is_loopback
 from gateway.config.sections.prefixes import cuts_cleanly, prefix_from
-from gateway.config.sections.server import Server, UpstreamOAuth
+from gateway.config.sections.server import ServerConfig, UpstreamOAuth
 from gateway.config.sections.tuning import Limits, Log, Timeouts
 from gateway.config.sections.units import MIB
 
 __all__ = [
     "MIB",
     "Access",
+    "ApiKey",
     "Auth",
     "Config",
     "Grant",
-    "Key",
     "Limits",
     "Listen",
     "Log",
@@ -34,7 +34,7 @@ __all__ = [
     "Profile",
     "RateLimit",
     "Search",
-    "Server",
+    "ServerConfig",
     "Timeouts",
     "Tls",
     "UpstreamOAuth",
@@ -49,7 +49,9 @@ class Config(Section):
 
     guards = ("auth", "lock_file")
 
-    servers: dict[str, Server] = Field(alias="mcpServers", description="The upstreams, by name.")
+    servers: dict[str, ServerConfig] = Field(
+        alias="mcpServers", description="The upstreams, by name."
+    )
     listen: Listen = setting("Where the gateway is reached.", Listen())
     auth: Auth = setting("Who may call, and what they may use.", Auth())
     limits: Limits = setting("Bounds on sizes and counts.", Limits())

@@ -41,7 +41,7 @@ def build() -> dict[str, Any]:
                 notes = {key: one.pop(key) for key in ("description", "default") if key in one}
                 settings[name] = {**notes, "anyOf": [one, _REFERENCE]}
     _admit_client_files(schema)
-    _admit_client_entries(schema["$defs"]["Server"], schema["$defs"]["UpstreamOAuth"])
+    _admit_client_entries(schema["$defs"]["ServerConfig"], schema["$defs"]["UpstreamOAuth"])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,

@@ -7,7 +7,7 @@ from itertools import pairwise
 from urllib.parse import unquote, unquote_plus, urlsplit
 
 from gateway.config.sections.auth import Auth
-from gateway.config.sections.server import Server
+from gateway.config.sections.server import ServerConfig
 
 _SECRET_NAME = re.compile(
     r"key|token|secret|pass(?:w|phrase|$|_)|pwd|credential|auth(?!or(?!iz))|cookie|signature"
@@ -27,7 +27,7 @@ _PLAIN_HEADERS = frozenset({"user-agent", "accept-language", "host", "origin"})
 _ORDINARY = re.compile(r"true|false|none|null|json|http|bearer|basic|oauth2?|\d{1,5}|.{0,3}", re.I)
 
 
-def of_config(servers: Iterable[Server], auth: Auth, redis: str | None) -> Iterator[str]:
+def of_config(servers: Iterable[ServerConfig], auth: Auth, redis: str | None) -> Iterator[str]:
     yield from (key.key for key in auth.keys.values() if key.key)
     yield from _in_url(redis or "", whole_query=False)
     for server in servers:
@@ -47,7 +47,7 @@ def _names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _PLAIN_NAME.search(name)
 
 
-def _of_server(server: Server) -> Iterator[str]:
+def _of_server(server: ServerConfig) -> Iterator[str]:
     yield from _in_url(server.url or "")
     # Elsewhere the user is `git`, or a person's name.
     if server.git and server.git.lower().startswith(("http:", "https:")):

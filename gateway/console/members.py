@@ -9,7 +9,7 @@ import msgspec
 from cachetools import TTLCache
 
 from gateway import clock
-from gateway.accounts.directory import Directory
+from gateway.accounts.directory import AccountDirectory
 from gateway.accounts.links import connect_url, own_url
 from gateway.accounts.personal import PersonalAccounts, owner_of
 from gateway.auth import issuers
@@ -18,7 +18,7 @@ from gateway.auth.inbound.callers import advertised_scopes
 from gateway.auth.outbound.discovery import Protection
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import binding
-from gateway.config.model import Server, UpstreamOAuth
+from gateway.config.model import ServerConfig, UpstreamOAuth
 from gateway.config.settings import Settings
 from gateway.console.browser_flows import BrowserFlows, Returned
 from gateway.downstream.transports.http.routes import Submitted
@@ -40,7 +40,9 @@ class _Named(msgspec.Struct):
 class Members:
     """Each method but `run` is one of the page's requests."""
 
-    def __init__(self, settings: Settings, directory: Directory, flows: BrowserFlows) -> None:
+    def __init__(
+        self, settings: Settings, directory: AccountDirectory, flows: BrowserFlows
+    ) -> None:
         self._settings = settings
         self._directory = directory
         self._flows = flows
@@ -126,7 +128,9 @@ class Members:
             client_id=oauth.console_client_id,
             scopes=tuple(advertised_scopes(oauth)),
         )
-        return TokenRequests(Server.model_construct(url=f"{base}/mcp", oauth=client)), f"{base}/"
+        return TokenRequests(
+            ServerConfig.model_construct(url=f"{base}/mcp", oauth=client)
+        ), f"{base}/"
 
     async def ways_to_sign_in(self, submitted: Submitted) -> Json:
         oauth = self._settings.config.auth.oauth

@@ -12,7 +12,7 @@ from aiohttp.web_response import Response
 from gateway.console.admin import Admin, Operated
 from gateway.downstream.transports.http.routes import Action, Page, Submitted
 from gateway.protocol.caller import Caller
-from gateway.protocol.headers import JSON
+from gateway.protocol.encoding.headers import JSON
 from gateway.telemetry.recorder import Recorder
 
 if TYPE_CHECKING:

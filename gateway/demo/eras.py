@@ -1,18 +1,18 @@
 """The two ways to offer a server: without sessions, and after a handshake."""
 
-from gateway.demo.server import Json, RefusedError, Server
+from gateway.demo.server import DemoServer, Json, RefusedError
 
 STATELESS = "2026-07-28"
 META = "io.modelcontextprotocol/"
 
 
-def handshake(server: Server, revision: str, method: str, params: Json) -> Json:
+def handshake(server: DemoServer, revision: str, method: str, params: Json) -> Json:
     if method == "initialize":
         return {"protocolVersion": revision, "serverInfo": server.info} | server.introduction
     return {} if method == "ping" else server.answer(method, params)
 
 
-def stateless(server: Server, method: str, params: Json) -> Json:
+def stateless(server: DemoServer, method: str, params: Json) -> Json:
     requested = params.get("_meta", {}).get(META + "protocolVersion", params.get("protocolVersion"))
     if requested != STATELESS:
         data = {"supported": [STATELESS], "requested": str(requested)}
@@ -29,7 +29,7 @@ def stateless(server: Server, method: str, params: Json) -> Json:
     return common | result
 
 
-def _get(server: Server, params: Json) -> Json:
+def _get(server: DemoServer, params: Json) -> Json:
     """Render a prompt, after asking for the argument that it would rather have."""
     asked = server.prompt(params.get("name")).asks
     given = params.get("arguments") or {}

@@ -1,36 +1,36 @@
 """The prompts, tools and resources of the three demo servers."""
 
-from gateway.demo.server import Argument, Prompt, Resource, Server, Tool
+from gateway.demo.server import DemoArgument, DemoPrompt, DemoResource, DemoServer, DemoTool
 
-_FOCUS = Argument(
+_FOCUS = DemoArgument(
     "focus",
     "What should the review look at first?",
     default="correctness",
     choices=("correctness", "security", "performance", "readability", "tests"),
 )
 
-CODE = Server(
+CODE = DemoServer(
     "code",
     "Prompts for reviewing, testing and committing code.",
     prompts=[
-        Prompt(
+        DemoPrompt(
             "review",
             "Review code",
             "Review a change against the team's checklist",
-            [Argument("target", "A file, branch or pasted diff"), _FOCUS],
+            [DemoArgument("target", "A file, branch or pasted diff"), _FOCUS],
             "Review {target}, looking at {focus} first, then at the attached checklist.\n"
             "For each finding give the file and line, an input that shows the fault, and the "
             "smallest fix. Put what must change before merging first. If nothing must, say so.",
             attachment="guide://review-checklist",
             asks=_FOCUS,
         ),
-        Prompt(
+        DemoPrompt(
             "write_tests",
             "Write tests",
             "Write the tests that a piece of code lacks",
             [
-                Argument("target", "A file or function"),
-                Argument(
+                DemoArgument("target", "A file or function"),
+                DemoArgument(
                     "framework",
                     "The test framework",
                     default="the project's test framework",
@@ -42,12 +42,12 @@ CODE = Server(
             "promise. Use real collaborators where they are quick. Run the tests, and report a "
             "failure as a possible bug instead of changing the test to pass.",
         ),
-        Prompt(
+        DemoPrompt(
             "commit_message",
             "Write a commit message",
             "Describe the staged changes",
             [
-                Argument(
+                DemoArgument(
                     "style",
                     "The form of the subject",
                     default="imperative",
@@ -60,7 +60,7 @@ CODE = Server(
         ),
     ],
     resources=[
-        Resource(
+        DemoResource(
             "review-checklist",
             "guide://review-checklist",
             "- Input from outside is checked where it enters.\n"
@@ -84,13 +84,13 @@ def _search(text: str) -> str:
     return "\n".join(line for line in lines if text.casefold() in line.casefold()) or "No match."
 
 
-_TICKET = Argument("ticket", "The ticket's key", choices=tuple(_TICKETS))
+_TICKET = DemoArgument("ticket", "The ticket's key", choices=tuple(_TICKETS))
 
-TICKETS = Server(
+TICKETS = DemoServer(
     "tickets",
     "A tracker with three sample tickets. Search it before reporting a bug.",
     prompts=[
-        Prompt(
+        DemoPrompt(
             "triage",
             "Triage a ticket",
             "Rate a ticket and name the next step",
@@ -100,13 +100,13 @@ TICKETS = Server(
             "it, and what to ask the reporter.",
             attachment="ticket://{ticket}",
         ),
-        Prompt(
+        DemoPrompt(
             "reply",
             "Reply to a reporter",
             "Draft an answer to a ticket's reporter",
             [
                 _TICKET,
-                Argument(
+                DemoArgument(
                     "state",
                     "Where the ticket stands",
                     default="confirmed",
@@ -120,22 +120,24 @@ TICKETS = Server(
         ),
     ],
     tools=[
-        Tool("search", "Find tickets by a text", [Argument("text", "What to look for")], _search)
+        DemoTool(
+            "search", "Find tickets by a text", [DemoArgument("text", "What to look for")], _search
+        )
     ],
-    resources=[Resource(key, f"ticket://{key}", report) for key, report in _TICKETS.items()],
+    resources=[DemoResource(key, f"ticket://{key}", report) for key, report in _TICKETS.items()],
 )
 
-OPS = Server(
+OPS = DemoServer(
     "ops",
     "Prompts for releases and incidents.",
     prompts=[
-        Prompt(
+        DemoPrompt(
             "release_notes",
             "Write release notes",
             "Turn recent commits into release notes",
             [
-                Argument("since", "The tag or commit of the last release"),
-                Argument(
+                DemoArgument("since", "The tag or commit of the last release"),
+                DemoArgument(
                     "audience",
                     "Who will read them",
                     default="users",
@@ -146,11 +148,11 @@ OPS = Server(
             "breaks and how to upgrade, then what is new, then what is fixed. Leave out what "
             "they cannot notice.",
         ),
-        Prompt(
+        DemoPrompt(
             "postmortem",
             "Draft a postmortem",
             "Draft a blameless incident report",
-            [Argument("incident", "What happened, or a pasted timeline")],
+            [DemoArgument("incident", "What happened, or a pasted timeline")],
             "Draft a blameless postmortem of this incident: {incident}\n"
             "Cover impact, timeline, causes, what slowed detection and recovery, and follow-up "
             "work that can be checked off. Mark what you do not know as an open question.",

@@ -18,7 +18,7 @@ class RefusedError(Exception):
 
 
 @dataclass(frozen=True)
-class Argument:
+class DemoArgument:
     """One argument of a prompt or a tool."""
 
     name: str
@@ -29,32 +29,32 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class DemoPrompt:
     """A prompt that is filled in from a template."""
 
     name: str
     title: str
     description: str
-    arguments: Sequence[Argument]
+    arguments: Sequence[DemoArgument]
     template: str
     attachment: str | None = None
     """A template for the URI of a resource to embed."""
-    asks: Argument | None = None
+    asks: DemoArgument | None = None
     """An optional argument to ask the user for, if it is left out and the client can ask."""
 
 
 @dataclass(frozen=True)
-class Tool:
+class DemoTool:
     """A tool that is a function of its arguments."""
 
     name: str
     description: str
-    arguments: Sequence[Argument]
+    arguments: Sequence[DemoArgument]
     run: Callable[..., str]
 
 
 @dataclass(frozen=True)
-class Resource:
+class DemoResource:
     """A resource that is a fixed text."""
 
     name: str
@@ -66,14 +66,14 @@ class Resource:
 
 
 @dataclass(frozen=True)
-class Server:
+class DemoServer:
     """All that one demo server offers."""
 
     name: str
     instructions: str
-    prompts: Sequence[Prompt]
-    tools: Sequence[Tool] = ()
-    resources: Sequence[Resource] = ()
+    prompts: Sequence[DemoPrompt]
+    tools: Sequence[DemoTool] = ()
+    resources: Sequence[DemoResource] = ()
 
     @property
     def info(self) -> Json:
@@ -88,7 +88,7 @@ class Server:
             "instructions": self.instructions,
         }
 
-    def prompt(self, name: object) -> Prompt:
+    def prompt(self, name: object) -> DemoPrompt:
         return _named(self.prompts, name, "prompt")
 
     def answer(self, method: str, params: Json) -> Json:
@@ -113,14 +113,14 @@ class Server:
                 return {"contents": [self._resource(params.get("uri")).contents()]}
         raise RefusedError(-32601, "Method not found")
 
-    def _resource(self, uri: object) -> Resource:
+    def _resource(self, uri: object) -> DemoResource:
         for resource in self.resources:
             if resource.uri == uri:
                 return resource
         known = ", ".join(resource.uri for resource in self.resources)
         raise RefusedError(-32602, f"There is no {uri}. There are: {known}")
 
-    def _render(self, prompt: Prompt, given: Json) -> Json:
+    def _render(self, prompt: DemoPrompt, given: Json) -> Json:
         values = _filled(prompt.arguments, given)
         contents: list[Json] = [{"type": "text", "text": prompt.template.format_map(values)}]
         if prompt.attachment:
@@ -129,7 +129,7 @@ class Server:
         messages = [{"role": "user", "content": content} for content in contents]
         return {"description": prompt.description, "messages": messages}
 
-    def _complete(self, prompt: Prompt, partial: Json) -> Json:
+    def _complete(self, prompt: DemoPrompt, partial: Json) -> Json:
         choices = _named(prompt.arguments, partial.get("name"), "argument").choices
         start = str(partial.get("value", "")).casefold()
         values = [choice for choice in choices if choice.casefold().startswith(start)]
@@ -162,7 +162,7 @@ def _named(entries: Sequence[N], name: object, noun: str) -> N:
     raise RefusedError(-32602, f"Unknown {noun}: {name}")
 
 
-def _filled(arguments: Sequence[Argument], given: Mapping[str, Any]) -> dict[str, str]:
+def _filled(arguments: Sequence[DemoArgument], given: Mapping[str, Any]) -> dict[str, str]:
     values = {}
     for argument in arguments:
         # Clients with a form send an empty text for a field that was left blank.
@@ -173,7 +173,7 @@ def _filled(arguments: Sequence[Argument], given: Mapping[str, Any]) -> dict[str
     return values
 
 
-def _prompt_entry(prompt: Prompt) -> Json:
+def _prompt_entry(prompt: DemoPrompt) -> Json:
     return {
         "name": prompt.name,
         "title": prompt.title,
@@ -185,7 +185,7 @@ def _prompt_entry(prompt: Prompt) -> Json:
     }
 
 
-def _tool_entry(tool: Tool) -> Json:
+def _tool_entry(tool: DemoTool) -> Json:
     properties = {a.name: {"type": "string", "description": a.description} for a in tool.arguments}
     required = [a.name for a in tool.arguments if a.default is None]
     return {

@@ -2,24 +2,25 @@
 
 from msgspec import Raw
 
+from gateway.background import paced
 from gateway.capacity.budget import Budget
 from gateway.config.settings import Settings
 from gateway.downstream import reading
 from gateway.downstream.adapters.handshake import HandshakeAdapter, batching
 from gateway.downstream.adapters.stateless import StatelessAdapter
-from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.downstream.handshake_sessions.sessions import Sessions
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import methods, revisions, wire
+from gateway.protocol import methods, revisions
 from gateway.protocol.call import Call
 from gateway.protocol.caller import LOCAL, Caller
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import MalformedError, Message
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import MalformedError, Message
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
-from gateway.tasks import paced
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
@@ -67,7 +68,7 @@ class Front:
         return wire.failure(error.id if isinstance(error, MalformedError) else asked.id, error)
 
     async def batch(
-        self, session: Session | None, members: list[Raw], origin: Call, outlet: Outlet
+        self, session: ClientSession | None, members: list[Raw], origin: Call, outlet: Outlet
     ) -> bytes | None:
         session = batching(session)
 

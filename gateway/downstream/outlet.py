@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from gateway.protocol import wire
 from gateway.protocol.caller import LOCAL, Caller
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 
 
 class Outlet(ABC):

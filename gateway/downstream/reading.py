@@ -11,10 +11,11 @@ from typing import Any, Literal, NamedTuple
 from msgspec import UNSET, Raw
 
 from gateway.config.model import Limits
-from gateway.protocol import bounds, errors, revisions, wire
+from gateway.protocol import errors, revisions
+from gateway.protocol.encoding import bounds, wire
+from gateway.protocol.encoding.wire import MalformedError, Message
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import MalformedError, Message
 from gateway.telemetry.redact import excerpt
 
 _SUBSCRIBED = 1 << 18

@@ -18,7 +18,7 @@ _MENTION: Rule = (re.compile(r"(?<![!-~])@(?=\S)"), r"\\@")
 
 
 @dataclass(frozen=True, slots=True)
-class Syntax:
+class PlaceholderSyntax:
     """What a client does with the text of one kind of file."""
 
     inert: tuple[Rule, ...] = _SHELL
@@ -34,12 +34,12 @@ class Syntax:
 
 
 @dataclass(frozen=True, slots=True)
-class Client:
+class ClientFormat:
     """One client's folder, and the two kinds of file below it."""
 
     folder: str
-    skills: Syntax
-    commands: Syntax | None = None
+    skills: PlaceholderSyntax
+    commands: PlaceholderSyntax | None = None
     """Without commands, each prompt becomes a skill."""
     command_form: Literal["front matter", "plain", "toml"] = "front matter"
     home_folder: str | None = None
@@ -48,7 +48,7 @@ class Client:
     """The file that says so of a skill, where `disable-model-invocation` does not."""
 
 
-_CLAUDE = Syntax(
+_CLAUDE = PlaceholderSyntax(
     (*_SHELL, _MENTION),
     "$ARGUMENTS",
     first_number=0,
@@ -59,32 +59,32 @@ _CLAUDE = Syntax(
         (re.compile(r"\$(?=\d+(?!\w)|ARGUMENTS|NAMES)", re.ASCII), r"\\$"),
     ),
 )
-_OPENCODE = Syntax(
+_OPENCODE = PlaceholderSyntax(
     (*_SHELL, (re.compile(r"(?<![\w`])@(?=[^\s`,])", re.ASCII), "@ ")),
     "$ARGUMENTS",
     first_number=1,
     literal=((re.compile(r"\$(?=[\0\d]|ARGUMENTS)"), "$ "),),
 )
-_GEMINI = Syntax(
+_GEMINI = PlaceholderSyntax(
     ((re.compile(r"([!@])(?=[\0{])"), r"\1 "),),
     "{{args}}",
     literal=((re.compile(r"\{\{args\}\}"), "{{ args }}"),),
 )
-_CURSOR = Syntax((*_SHELL, _MENTION))
-_COPILOT = Syntax((*_SHELL, (re.compile(r"#file:(?=\S)"), "#file: ")))
+_CURSOR = PlaceholderSyntax((*_SHELL, _MENTION))
+_COPILOT = PlaceholderSyntax((*_SHELL, (re.compile(r"#file:(?=\S)"), "#file: ")))
 
 CODEX_SETTINGS = "agents/openai.yaml"
 
 CLIENTS = {
-    "claude-code": Client(".claude", _CLAUDE, _CLAUDE),
-    "codex": Client(
+    "claude-code": ClientFormat(".claude", _CLAUDE, _CLAUDE),
+    "codex": ClientFormat(
         ".agents",
-        Syntax(),
+        PlaceholderSyntax(),
         only_on_request=(CODEX_SETTINGS, b"policy:\n  allow_implicit_invocation: false\n"),
     ),
     # Neither Copilot CLI nor VS Code's default agent reads prompt files. Both read skills.
-    "copilot": Client(".github", _COPILOT, home_folder=".copilot"),
-    "cursor": Client(".cursor", _CURSOR, _CURSOR, "plain"),
-    "gemini": Client(".gemini", Syntax(), _GEMINI, "toml"),
-    "opencode": Client(".opencode", _OPENCODE, _OPENCODE, home_folder=".config/opencode"),
+    "copilot": ClientFormat(".github", _COPILOT, home_folder=".copilot"),
+    "cursor": ClientFormat(".cursor", _CURSOR, _CURSOR, "plain"),
+    "gemini": ClientFormat(".gemini", PlaceholderSyntax(), _GEMINI, "toml"),
+    "opencode": ClientFormat(".opencode", _OPENCODE, _OPENCODE, home_folder=".config/opencode"),
 }

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import msgspec
 
-from gateway.export.item import Content, Item
+from gateway.export.item import FileContent, Item
 from gateway.export.text import legend
 from gateway.library import limits
 from gateway.library.files import formats
-from gateway.library.files.source import Source
+from gateway.library.files.source import PromptSource
 from gateway.library.files.template import FREE_TEXT, Argument, Template
 from gateway.library.problems import FileError
 from gateway.protocol import methods, skills
@@ -92,13 +92,15 @@ class Collector:
             given = {each.name: "" for each in arguments if each.required} | {key: value}
             return await self._request(methods.GET, {"name": asked, "arguments": given}, server)
 
-        source = msgspec.convert((await get(skills.SOURCE, ""))["_meta"][skills.SOURCE], Source)
+        source = msgspec.convert(
+            (await get(skills.SOURCE, ""))["_meta"][skills.SOURCE], PromptSource
+        )
         _check_count(source.files)
         files = {}
         for path, about in source.files.items():
             block = (await get(skills.FILE, path))["messages"][0]["content"]
             data = _verified(block.get("resource", block), about.digest, path)
-            files[path] = Content(data, about.executable)
+            files[path] = FileContent(data, about.executable)
         trusted = server is not None
         return Item(name, description, source.template, source.skill, source.fields, files, trusted)
 
@@ -111,7 +113,7 @@ class Collector:
         for listed in entry["resources"]:
             path = unquote(listed["uri"].removeprefix(root))
             contents = (await self._request(methods.READ, {"uri": listed["uri"]}, None))["contents"]
-            files[path] = Content(_verified(contents[0], listed["digest"], path))
+            files[path] = FileContent(_verified(contents[0], listed["digest"], path))
         document = formats.parse(formats.Format.SKILL, files.pop(SKILL_FILE).data)
         name = unquote(skills.root(uri).partition("://")[2])
         return Item(name, document.description, document.template, True, document.fields, files)

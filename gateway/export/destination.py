@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.config.errors import ConfigError
-from gateway.export.item import Content
+from gateway.export.item import FileContent
 from gateway.export.writers import Files, is_plain_path
 from gateway.library.files.scan import EXPORT_RECORD, recorded
 from gateway.state.files import write_whole
@@ -63,7 +63,7 @@ class Destination:
             for path, content in others:
                 self._put(path, content)
 
-    def _put(self, path: str, content: Content) -> bool:
+    def _put(self, path: str, content: FileContent) -> bool:
         target, found, digest = self.folder / path, self._found(path), _sum(content.data)
         if found is not None and found != self._ours.get(path):
             if found == digest:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gateway.library.files.template import Template
 
 
-class Content(NamedTuple):
+class FileContent(NamedTuple):
     """The bytes of one file."""
 
     data: bytes
@@ -23,7 +23,7 @@ class Item:
     skill: bool = False
     fields: dict[str, Any] = field(default_factory=dict)
     """Its front matter."""
-    files: dict[str, Content] = field(default_factory=dict)
+    files: dict[str, FileContent] = field(default_factory=dict)
     """A skill's other files, by their paths within it."""
     trusted: bool = False
     """Whether it keeps what makes a client run commands, open files or grant tools."""

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from gateway.export.clients import SLOT, Rule, Syntax
+from gateway.export.clients import SLOT, PlaceholderSyntax, Rule
 from gateway.library.files.template import FREE_TEXT, Argument, Slot, Template
 
 _JOINS_A_PLACEHOLDER = re.compile(r"[\w\[]", re.ASCII)
 
 
-def spell(template: Template, syntax: Syntax, trusted: bool) -> tuple[str, list[str]]:
+def spell(template: Template, syntax: PlaceholderSyntax, trusted: bool) -> tuple[str, list[str]]:
     """The text, and the argument names that its front matter must declare.
 
     Where the client has no placeholder for a slot, the text says in words what belongs there.
@@ -46,7 +46,9 @@ def legend(arguments: list[Argument]) -> str:
     return "\n".join(lines).replace(SLOT, "")
 
 
-def _placeholders(template: Template, names: list[str], syntax: Syntax) -> dict[Slot, str] | None:
+def _placeholders(
+    template: Template, names: list[str], syntax: PlaceholderSyntax
+) -> dict[Slot, str] | None:
     slots = set(template.slots)
     if not syntax.whole or not slots:
         return None

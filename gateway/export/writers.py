@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from gateway.export.clients import CODEX_SETTINGS, Client, Syntax
-from gateway.export.item import Content, Item
+from gateway.export.clients import CODEX_SETTINGS, ClientFormat, PlaceholderSyntax
+from gateway.export.item import FileContent, Item
 from gateway.export.text import spell
 from gateway.library.files import formats
 from gateway.library.files.front_matter import HINT
@@ -18,7 +18,7 @@ from gateway.library.problems import FileError
 from gateway.protocol.errors import quoted
 from gateway.protocol.skills import SKILL_FILE
 
-Files = dict[str, Content]
+Files = dict[str, FileContent]
 """By their paths below the client's folder. The first is the one that the client looks for."""
 
 _ONLY_ON_REQUEST = "disable-model-invocation"
@@ -42,7 +42,7 @@ def is_plain_path(path: str) -> bool:
     return path.isprintable() and all(_STEP.fullmatch(step) for step in path.split("/"))
 
 
-def write(items: list[Item], client: Client, warn: Callable[[str], None]) -> list[Files]:
+def write(items: list[Item], client: ClientFormat, warn: Callable[[str], None]) -> list[Files]:
     """`warn` is told of each file that is left out."""
     uses = Counter(_file_name(item.name) for item in items)
     written = []
@@ -68,7 +68,7 @@ def _file_name(name: str, unique: bool = False) -> str:
     return f"{plain[: _LONGEST_NAME - 9].rstrip('-') or 'prompt'}-{digest}"
 
 
-def _command(item: Item, name: str, client: Client, syntax: Syntax) -> Files:
+def _command(item: Item, name: str, client: ClientFormat, syntax: PlaceholderSyntax) -> Files:
     if client.command_form == "front matter":
         return {f"commands/{name}.md": _markdown(item, {}, syntax)}
     body, _ = spell(item.template, syntax, item.trusted)
@@ -81,11 +81,11 @@ def _command(item: Item, name: str, client: Client, syntax: Syntax) -> Files:
 
 
 def _skill(
-    item: Item, name: str, client: Client, warn: Callable[[str], None]
-) -> Iterator[tuple[str, Content]]:
+    item: Item, name: str, client: ClientFormat, warn: Callable[[str], None]
+) -> Iterator[tuple[str, FileContent]]:
     yield SKILL_FILE, _markdown(item, {"name": name}, client.skills)
     if client.only_on_request and item.fields.get(_ONLY_ON_REQUEST) is True:
-        yield client.only_on_request[0], Content(client.only_on_request[1])
+        yield client.only_on_request[0], FileContent(client.only_on_request[1])
     for path, content in item.files.items():
         try:
             yield path, _other_file(item, path, content, client)
@@ -93,7 +93,7 @@ def _skill(
             warn(f"{quoted(path)} of {quoted(item.name)} is left out: it {error}")
 
 
-def _other_file(item: Item, path: str, content: Content, client: Client) -> Content:
+def _other_file(item: Item, path: str, content: FileContent, client: ClientFormat) -> FileContent:
     if not is_plain_path(path) or path.casefold() == SKILL_FILE.casefold():
         raise FileError("has a name that is hidden, or not safe on every system")
     if item.trusted:
@@ -102,7 +102,7 @@ def _other_file(item: Item, path: str, content: Content, client: Client) -> Cont
         raise FileError("is a file that clients act on by themselves")
     folder, _, name = path.rpartition("/")
     if name.casefold() != SKILL_FILE.casefold():
-        return Content(content.data)
+        return FileContent(content.data)
     # Some clients find skills at any depth.
     inner = formats.parse(formats.Format.SKILL, content.data)
     nested = replace(
@@ -111,7 +111,7 @@ def _other_file(item: Item, path: str, content: Content, client: Client) -> Cont
     return _markdown(nested, {"name": _file_name(f"{item.name}/{folder}", True)}, client.skills)
 
 
-def _markdown(item: Item, own: dict[str, Any], syntax: Syntax) -> Content:
+def _markdown(item: Item, own: dict[str, Any], syntax: PlaceholderSyntax) -> FileContent:
     body, declared = spell(item.template, syntax, item.trusted)
     fields = own | {"description": _description(item)}
     if hint := _hint(item.template):
@@ -165,5 +165,5 @@ def _code_point(found: re.Match[str]) -> str:
     return f"\\u{ord(found[0]):04x}"
 
 
-def _content(text: str) -> Content:
-    return Content(text.encode(errors="replace"))
+def _content(text: str) -> FileContent:
+    return FileContent(text.encode(errors="replace"))

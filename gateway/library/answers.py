@@ -6,12 +6,13 @@ from msgspec import Raw
 
 from gateway.library.contents import Contents, file_contents, skill_uri
 from gateway.library.files.reader import Prompt
-from gateway.library.files.source import Source
-from gateway.protocol import errors, methods, skills, wire
+from gateway.library.files.source import PromptSource
+from gateway.protocol import errors, methods, skills
 from gateway.protocol.call import Result
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import NoResourceError, quoted
 from gateway.protocol.skills import SKILL_FILE
-from gateway.protocol.wire import Fields
 
 _MOST_COMPLETIONS = 100
 
@@ -38,7 +39,10 @@ def _get_prompt(contents: Contents, params: Fields) -> Result:
         return _file_as_prompt(name, prompt, given[skills.FILE])
     try:
         if skills.SOURCE in given:
-            return {"messages": Raw(b"[]"), "_meta": {skills.SOURCE: Source.of(prompt, given)}}
+            return {
+                "messages": Raw(b"[]"),
+                "_meta": {skills.SOURCE: PromptSource.of(prompt, given)},
+            }
         text = prompt.document.template.render(given)
     except ValueError as error:
         raise errors.invalid_params(str(error)) from None

@@ -11,7 +11,8 @@ from typing import Protocol
 from msgspec import Raw
 
 from gateway import clock
-from gateway.config.model import Config, Server
+from gateway.background import BackgroundTasks, wait_at_most
+from gateway.config.model import Config, ServerConfig
 from gateway.library.answers import ANSWERS
 from gateway.library.contents import Contents
 from gateway.library.folder import Folder
@@ -24,7 +25,6 @@ from gateway.protocol.claim import SMALL, Claim
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import ANNOUNCED, Audience, Backend, Change, Incident, Status, Watch
-from gateway.tasks import Tasks, wait_at_most
 from gateway.telemetry.redact import redact
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Library(Backend):
         self._settled = asyncio.Event()
         self._waits_until = clock.now() + config.timeouts.start_wait
         self._watches: set[Watch] = set()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     def start(self) -> None:
         self._tasks.spawn(self._follow())
@@ -197,7 +197,7 @@ class Library(Backend):
     def restart(self) -> None:
         self._place.hurry()
 
-    def reconfigure(self, server: Server) -> bool:
+    def reconfigure(self, server: ServerConfig) -> bool:
         return all(getattr(server, key) == getattr(self._server, key) for key in _PLACE)
 
     async def close(self, patience: float = 0) -> None:

@@ -14,10 +14,11 @@ from gateway.library.files.formats import Format
 from gateway.library.files.reader import File, Prompt
 from gateway.library.files.template import FREE_TEXT, Argument
 from gateway.library.problems import Problem
-from gateway.protocol import methods, skills, wire
+from gateway.protocol import methods, skills
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.methods import Kind
-from gateway.protocol.skills import SKILL_FILE, Origin
-from gateway.protocol.wire import Fields
+from gateway.protocol.skills import SKILL_FILE, PromptOrigin
 
 _FREE_TEXT = "Anything to add, in your own words."
 
@@ -62,7 +63,7 @@ class Contents:
             for path in prompt.files
             if path.endswith(f"/{SKILL_FILE}")
         )
-        origin = Origin(
+        origin = PromptOrigin(
             prompt.digest,
             "" if name == prompt.name else prompt.name,
             prompt.form is Format.SKILL,

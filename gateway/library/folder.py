@@ -5,11 +5,11 @@ import time
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
+from gateway.background import wait_at_most
 from gateway.library.contents import Contents
 from gateway.library.files.reader import Reader
 from gateway.library.problems import LibraryError
 from gateway.library.watcher import Watcher
-from gateway.tasks import wait_at_most
 
 _SHORTEST_PAUSE = 0.5
 _SHARE_OF_A_CORE = 0.003

@@ -13,13 +13,13 @@ from pathlib import Path, PurePosixPath
 
 from filelock import AsyncFileLock
 
-from gateway.config.model import Config, Server
+from gateway.background import backoff, wait_at_most
+from gateway.config.model import Config, ServerConfig
 from gateway.library import limits
 from gateway.library.contents import Contents
 from gateway.library.files.reader import Reader
 from gateway.library.problems import LibraryError, Problem
 from gateway.protocol.reasons import Reason
-from gateway.tasks import backoff, wait_at_most
 from gateway.telemetry.redact import excerpt
 
 _FETCHED, _SERVED = "refs/library/fetched", "refs/library/served"
@@ -55,7 +55,7 @@ class Repository:
     transport = "git"
     outlives_errors = True
 
-    def __init__(self, server: Server, config: Config) -> None:
+    def __init__(self, server: ServerConfig, config: Config) -> None:
         assert server.git
         self._url, self._ref, self._refresh = server.git, server.ref or "HEAD", server.refresh
         self._folder = server.folder.as_posix() if server.folder and server.folder.parts else ""

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from gateway.background import BackgroundTasks
 from gateway.library.files.scan import stamp
-from gateway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +20,14 @@ class Watcher:
         self._touched = touched
         self._inode: int | None = None
         self._stop = asyncio.Event()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     async def follow(self) -> None:
         """Starts, or starts again if another folder has taken the place of the last."""
         found = stamp(self._path)
         if found and found[3] != self._inode:
             await self.close()
-            self._inode, self._stop, self._tasks = found[3], asyncio.Event(), Tasks()
+            self._inode, self._stop, self._tasks = found[3], asyncio.Event(), BackgroundTasks()
             self._tasks.spawn(self._listen())
 
     async def close(self) -> None:

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.protocol import capabilities, methods, revisions, wire
+from gateway.protocol import capabilities, methods, revisions
 from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.capabilities import Capabilities
 from gateway.protocol.claim import UNCOUNTED, Claim
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.tasks import Wish
-from gateway.protocol.wire import Fields
 
 Notify = Callable[[str, Fields], None]
 

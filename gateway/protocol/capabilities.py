@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import Raw
 
-from gateway.protocol import methods, revisions, tasks, wire
+from gateway.protocol import methods, revisions, tasks
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import MISSING_CAPABILITY, McpError, invalid_params
-from gateway.protocol.wire import Fields
 
 MAX_BYTES = 4096
 """A session id holds its client's capabilities, and must fit in a header."""

@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from gateway.protocol import methods, wire
+from gateway.protocol import methods
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.methods import Kind
-from gateway.protocol.wire import Fields
 
 
 class Text(msgspec.Struct, tag="text", forbid_unknown_fields=True, gc=False):

@@ -2,9 +2,9 @@
 
 from enum import Enum, auto
 
+from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import INTERNAL_ERROR, METHOD_NOT_FOUND, McpError
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import Message
 
 
 class Cause(Enum):

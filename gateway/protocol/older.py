@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec import Raw
 
-from gateway.protocol import bounds, content, methods, revisions, wire
+from gateway.protocol import content, methods, revisions
 from gateway.protocol.call import Call, Result
+from gateway.protocol.encoding import bounds, wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import INTERNAL_ERROR, McpError
-from gateway.protocol.wire import Fields
 
 _MOST_VALUES = 10_000
 

@@ -23,7 +23,7 @@ SOURCE = "prompt-gateway/source"
 """An argument of a library's prompt, which then gives its template in `_meta`, under this key."""
 
 
-class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
+class PromptOrigin(msgspec.Struct, frozen=True, omit_defaults=True):
     """The file behind an entry. It holds no URI, so it stays true behind any prefix."""
 
     digest: str

@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Raw
 
-from gateway.protocol import errors, revisions, wire
+from gateway.protocol import errors, revisions
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import Fields
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED = "io.modelcontextprotocol/related-task"

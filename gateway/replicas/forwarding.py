@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from gateway.protocol import errors, methods, wire
+from gateway.background import BackgroundTasks, backoff
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, InputRequired, Reply
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause
 from gateway.protocol.methods import Kind
@@ -19,7 +21,6 @@ from gateway.routing.backend import ANNOUNCED, Audience, Change, Status, Watch
 from gateway.routing.wrapper import Wrapper
 from gateway.state import names
 from gateway.state.interface import Emit, Handler, ReplicaGoneError
-from gateway.tasks import Tasks, backoff
 from gateway.upstream.key import Key
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.upstream import Upstream
@@ -54,7 +55,7 @@ class Forwarding(Wrapper):
         self._serving = 0
         """The calls in flight that came from other replicas."""
         self._closed = asyncio.Event()
-        self._tasks = Tasks(ReplicaGoneError, McpError)
+        self._tasks = BackgroundTasks(ReplicaGoneError, McpError)
         self.handlers: dict[str, Handler] = {
             "call": self._on_call,
             "abandon": self._on_abandon,

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from cachetools import TTLCache
 
 from gateway import clock
-from gateway.protocol import wire
+from gateway.background import BackgroundTasks
+from gateway.protocol.encoding import wire
 from gateway.replicas import relay
 from gateway.replicas.replication import Replication
 from gateway.state.interface import Emit
-from gateway.tasks import Tasks
 from gateway.upstream.key import Key
 
 _MAX_KNOWN = 50_000
@@ -32,7 +32,7 @@ class Holders:
         self._doubted: set[Key] = set()
         """The keys whose known holder must be confirmed before it is relied on."""
         self._held: set[Key] = set()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     def holds(self, key: Key) -> bool:
         return key in self._held

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from gateway.config.model import Server
-from gateway.protocol import capabilities, wire
+from gateway.config.model import ServerConfig
+from gateway.protocol import capabilities
 from gateway.protocol.call import (
     Call,
     InputRequired,
@@ -18,6 +18,7 @@ from gateway.protocol.call import (
     ignore,
 )
 from gateway.protocol.caller import Caller
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError, Source
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.reasons import Reason
@@ -100,7 +101,7 @@ def _unpack_error(packed: _Error) -> McpError:
     return McpError(sent.code, sent.message, sent.data, source=packed.source, reason=packed.reason)
 
 
-def pack_call(call: Call, server: Server) -> bytes:
+def pack_call(call: Call, server: ServerConfig) -> bytes:
     sent = {name: call.headers[name] for name in server.forward_headers if name in call.headers}
     packed = _Call(
         method=call.method,

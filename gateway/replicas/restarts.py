@@ -8,9 +8,9 @@ from collections.abc import Callable
 import msgspec
 
 from gateway import clock
+from gateway.background import BackgroundTasks
 from gateway.config.settings import Settings
 from gateway.state.interface import Cluster, Emit
-from gateway.tasks import Tasks
 
 _TOPIC = "restart"
 _LASTS = 86400
@@ -27,7 +27,7 @@ class Restarts:
         self._restart_here = restart_here
         self._began = clock.wall()
         self._latest: dict[str, float] = {}
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         cluster.serve(_TOPIC, self._heard)
         cluster.on_recovery(self._recovered)
 

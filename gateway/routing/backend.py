@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.faults import Fault, UndeclaredError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import Fields
 
 T = TypeVar("T")
 
@@ -203,7 +203,7 @@ class Backend(ABC):
     def restart(self) -> None:  # noqa: B027
         """Serve later calls from a fresh start, and let the calls in flight end as they began."""
 
-    def reconfigure(self, server: Server) -> bool:
+    def reconfigure(self, server: ServerConfig) -> bool:
         """Carry on under a changed entry. False if the change needs a new backend."""
         return False
 

@@ -8,11 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway import clock
+from gateway.background import BackgroundTasks
 from gateway.cache.shared import SharedShelf
 from gateway.cache.store import Shelf
 from gateway.config.model import Config
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, Reply
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
@@ -22,7 +24,6 @@ from gateway.routing.naming.exposure import Exposure
 from gateway.routing.naming.listing import Listing
 from gateway.routing.naming.lock import Lock
 from gateway.state.interface import Cluster
-from gateway.tasks import Tasks
 from gateway.telemetry.record import CANCELLED, TOOL_ERROR
 from gateway.telemetry.redact import excerpt
 from gateway.telemetry.traffic import Traffic
@@ -59,7 +60,7 @@ class Mount:
         self.shelves = {method: Shelf(method, is_list=True) for method in methods.LISTS}
         self.shelves[methods.READ] = Shelf(methods.READ, is_list=False)
         self.shelves[methods.GET] = Shelf(methods.GET, False, reusable=bool(server.prompt_ttl))
-        self.tasks = Tasks(McpError)
+        self.tasks = BackgroundTasks(McpError)
         self._shared: dict[str, SharedShelf] = {}
         if cluster.shared:
             identity = wire.canonical((name, server.model_dump(mode="json")))

@@ -7,22 +7,23 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from gateway.background import BackgroundTasks
 from gateway.bounded import Bounded
 from gateway.cache.store import Cache
 from gateway.config.model import Config
 from gateway.config.settings import Settings
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import MERGED, Call, Endpoint, Reply
 from gateway.protocol.caller import Caller
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.routing.backend import Audience, Backend, Change, ClientEvent, Status
-from gateway.routing.calls import prompt_tools, search_tools
 from gateway.routing.calls.dispatch import Dispatcher
 from gateway.routing.calls.skills import Lookups
+from gateway.routing.calls.tasks.calls import TaskCalls
 from gateway.routing.catalog.describe import describe
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.merge import Merger
-from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.catalog.owners import clashes
 from gateway.routing.catalog.search import ListSearch
 from gateway.routing.catalog.skill_guard import SkillGuard
@@ -33,10 +34,10 @@ from gateway.routing.changes.subscriptions import Subscriptions
 from gateway.routing.mount import Mount
 from gateway.routing.naming.lock import Lock
 from gateway.routing.naming.unmatched import ConfigWarnings
-from gateway.routing.tasks.calls import TaskCalls
+from gateway.routing.tools import prompt_tools, search_tools
+from gateway.routing.tools.own_tools import OwnTool
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
-from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.traffic import Traffic
 from gateway.telemetry.trail import Trail
@@ -99,7 +100,7 @@ class Router:
         self._links: Links = Bounded(_MAX_LINKS)
         self._merged = self._view(MERGED)
         self._retiring: set[Mount] = set()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     def handle(self, call: Call, trail: Trail) -> Awaitable[Reply]:
         view = self._merged if call.endpoint is MERGED else self._view(call.endpoint)

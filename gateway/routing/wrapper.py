@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.faults import Fault
@@ -77,7 +77,7 @@ class Wrapper(Backend):
     def restart(self) -> None:
         self._inner.restart()
 
-    def reconfigure(self, server: Server) -> bool:
+    def reconfigure(self, server: ServerConfig) -> bool:
         return self._inner.reconfigure(server)
 
     async def close(self, patience: float = 0) -> None:

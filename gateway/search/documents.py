@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec import Raw
 
-from gateway.protocol import wire
+from gateway.protocol.encoding import wire
 from gateway.search import words
 
 _MOST_CHARACTERS = 2000
@@ -30,7 +30,7 @@ def _arguments(entry: wire.Fields) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
+class SearchText:
     """The texts of one entry."""
 
     name: str

@@ -10,9 +10,9 @@ from weakref import WeakSet
 
 from msgspec import Raw
 
-from gateway.protocol import wire
+from gateway.protocol.encoding import wire
 from gateway.search import words
-from gateway.search.documents import Document
+from gateway.search.documents import SearchText
 from gateway.search.index import Selection, WordIndex
 
 _SLICE = 0.002
@@ -22,7 +22,7 @@ _MOST_SPARE = 20_000
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexedEntry:
     """One distinct definition in the index."""
 
     slot: int
@@ -35,7 +35,7 @@ class IndexedList:
     """One list as a caller gets it, ready to be searched. Its members are in the list's order."""
 
     definitions: list[Raw]
-    entries: list[Entry]
+    entries: list[IndexedEntry]
     selection: Selection
     named: dict[str, list[int]]
     """The positions of the entries by the key of their name, with or without its prefix."""
@@ -55,7 +55,7 @@ class Entries:
 
     def __init__(self) -> None:
         self.words = WordIndex()
-        self._known = OrderedDict[bytes, Entry]()
+        self._known = OrderedDict[bytes, IndexedEntry]()
         """By the digest of the definition, the most recently listed last."""
         self._lists = WeakSet[IndexedList]()
         self._building = 0
@@ -67,7 +67,7 @@ class Entries:
     async def index(self, listed: Raw, separator: str) -> IndexedList:
         """Several may run at once, so that a short list does not wait for a long one."""
         definitions = wire.items(listed) or []
-        entries: list[Entry] = []
+        entries: list[IndexedEntry] = []
         named: dict[str, list[int]] = {}
 
         def steps() -> Iterator[None]:
@@ -91,14 +91,14 @@ class Entries:
         self._lists.add(indexed)
         return indexed
 
-    def _entry(self, definition: Raw) -> Entry:
+    def _entry(self, definition: Raw) -> IndexedEntry:
         digest = hashlib.sha256(definition).digest()
         if entry := self._known.get(digest):
             self._known.move_to_end(digest)
             return entry
-        document = Document.of(definition)
+        document = SearchText.of(definition)
         slot = self.words.add(document.weights())
-        entry = Entry(slot, document.name, document.summary())
+        entry = IndexedEntry(slot, document.name, document.summary())
         self._known[digest] = entry
         return entry
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from gateway import clock
-from gateway.tasks import Tasks
+from gateway.background import BackgroundTasks
 from gateway.telemetry.redact import redact
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _RETRY_AFTER = 60
 class ModelLoader:
     """One model's vectors, once it has loaded. After a failure, a later search tries again."""
 
-    def __init__(self, source: str, tasks: Tasks) -> None:
+    def __init__(self, source: str, tasks: BackgroundTasks) -> None:
         self.error: str | None = None
         self._source = source
         self._tasks = tasks

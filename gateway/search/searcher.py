@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 
+from gateway.background import BackgroundTasks
 from gateway.protocol import errors
-from gateway.protocol.wire import Encoded
+from gateway.protocol.encoding.wire import Encoded
 from gateway.search.loading import ModelLoader
-from gateway.tasks import Tasks
 
 if TYPE_CHECKING:
     from gateway.search.entries import Entries, IndexedList
@@ -31,7 +31,7 @@ class Searcher:
         self._separator = "__"
         self._entries: Entries | None = None
         self._lists = WeakKeyDictionary[Encoded, "asyncio.Task[IndexedList]"]()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     def configure(self, separator: str, models: Iterable[str] = ()) -> None:
         """Starts to load those of `models` that are new. Any other loads at its first use."""

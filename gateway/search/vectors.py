@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gateway import clock
-from gateway.search.entries import Entry, IndexedList
+from gateway.background import BackgroundTasks
+from gateway.search.entries import IndexedEntry, IndexedList
 from gateway.search.index import Scores
 from gateway.search.model import Model
-from gateway.tasks import Tasks
 
 _BATCH = 8
 _WORTH_WAITING = 1000
@@ -21,11 +21,11 @@ _LONGEST_WAIT = 15
 class Vectors:
     """Tells how near in meaning the entries of a list are to a query."""
 
-    def __init__(self, model: Model, tasks: Tasks) -> None:
+    def __init__(self, model: Model, tasks: BackgroundTasks) -> None:
         self._model = model
         self._tasks = tasks
         self._matrix = np.zeros((0, model.width), np.float32)
-        self._owners: dict[int, Entry] = {}
+        self._owners: dict[int, IndexedEntry] = {}
         """Whose vector each row holds. The rows are the index's slots, which are used again."""
         self._fillings = WeakKeyDictionary[IndexedList, tuple[asyncio.Task[None], float]]()
         self._turn = asyncio.Lock()
@@ -55,10 +55,10 @@ class Vectors:
 
         return await asyncio.to_thread(compare)
 
-    def _lacks(self, entry: Entry) -> bool:
+    def _lacks(self, entry: IndexedEntry) -> bool:
         return self._owners.get(entry.slot) is not entry
 
-    async def _fill(self, indexed: "weakref.ref[IndexedList]", missing: list[Entry]) -> None:
+    async def _fill(self, indexed: "weakref.ref[IndexedList]", missing: list[IndexedEntry]) -> None:
         for start in range(0, len(missing), _BATCH):
             # One thread serves all lists in turn. The work for a list that was replaced ends.
             async with self._turn:

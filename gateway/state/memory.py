@@ -11,7 +11,7 @@ MAX_BYTES = 64 * 1024 * 1024
 _OVERHEAD = 300
 
 
-class Entry(NamedTuple):
+class StoredValue(NamedTuple):
     """A value, and when it expires by `clock.now`."""
 
     value: bytes
@@ -22,7 +22,7 @@ class Memory:
     """When it is full, the value that has gone unused longest is dropped."""
 
     def __init__(self) -> None:
-        self._entries: TLRUCache[str, Entry] = TLRUCache(
+        self._entries: TLRUCache[str, StoredValue] = TLRUCache(
             MAX_BYTES,
             ttu=lambda _key, entry, _now: entry.ends,
             timer=lambda: clock.now(),
@@ -32,13 +32,13 @@ class Memory:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def items(self) -> Iterator[tuple[str, Entry]]:
+    def items(self) -> Iterator[tuple[str, StoredValue]]:
         """Each entry as it is when its turn comes, so the loop may wait or change others."""
         for key in list(self._entries):
             if (entry := self.entry(key)) is not None:
                 yield key, entry
 
-    def entry(self, key: str) -> Entry | None:
+    def entry(self, key: str) -> StoredValue | None:
         return self._entries.get(key)
 
     def get(self, key: str) -> bytes | None:
@@ -48,7 +48,7 @@ class Memory:
     def put(self, key: str, value: bytes, ttl: float) -> None:
         self.delete(key)
         if len(value) + _OVERHEAD <= MAX_BYTES:
-            self._entries[key] = Entry(value, clock.now() + ttl)
+            self._entries[key] = StoredValue(value, clock.now() + ttl)
 
     def delete(self, key: str) -> None:
         self._entries.pop(key, None)

@@ -3,11 +3,12 @@
 import hashlib
 
 from gateway import clock
-from gateway.protocol import methods, wire
+from gateway.protocol import methods
 from gateway.protocol.call import Call
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import Fields
 from gateway.telemetry.activity import Activity
 from gateway.telemetry.audit import Audit
 from gateway.telemetry.failure_log import FailureLog

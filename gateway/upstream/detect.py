@@ -7,15 +7,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from gateway.protocol import errors, methods, revisions, wire
+from gateway.background import BackgroundTasks
+from gateway.protocol import errors, methods, revisions
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import Message
-from gateway.tasks import Tasks
 from gateway.telemetry.redact import excerpt
-from gateway.upstream.adapters.handshake import Session
+from gateway.upstream.adapters.handshake.session import Session
 from gateway.upstream.adapters.stateless import Stateless, own_request
 from gateway.upstream.greeting import Greeting, plainer
 from gateway.upstream.settings import Forwarded, UpstreamSettings
@@ -41,7 +42,7 @@ class Dialer:
         self,
         settings: UpstreamSettings,
         remote: Remote | None,
-        chores: Tasks,
+        chores: BackgroundTasks,
         new_session: Callable[[Transport, Capabilities], Session],
         is_down: Callable[[], bool],
     ) -> None:
@@ -279,7 +280,7 @@ class _Attempt:
         greet: Callable[[], Coroutine[Any, Any, Session]],
     ) -> Opened:
         """Some handshake servers never answer the probe, so after a silence both are sent."""
-        tasks = Tasks(McpError)
+        tasks = BackgroundTasks(McpError)
         try:
             discovery = tasks.spawn(discover)
             forced = self._settings.server.protocol != "auto"

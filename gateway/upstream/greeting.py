@@ -6,8 +6,9 @@ A client of its own age could use it, and the gateway has to speak for such clie
 import re
 from typing import NamedTuple
 
-from gateway.protocol import errors, older, revisions, wire
+from gateway.protocol import errors, older, revisions
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 

@@ -4,10 +4,11 @@ from collections.abc import Hashable
 
 from cachetools import LRUCache
 
-from gateway.protocol import capabilities, wire
+from gateway.background import BackgroundTasks
+from gateway.protocol import capabilities
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
 from gateway.state.interface import Store
-from gateway.tasks import Tasks
 from gateway.upstream.settings import UpstreamSettings
 
 _LASTS = 90 * 86400
@@ -18,7 +19,9 @@ _MAX_LONE = 1000
 class Habits:
     """Owns what was learned. What would cost a wrong first call to learn again is stored."""
 
-    def __init__(self, settings: UpstreamSettings, store: Store | None, chores: Tasks) -> None:
+    def __init__(
+        self, settings: UpstreamSettings, store: Store | None, chores: BackgroundTasks
+    ) -> None:
         self._store = store
         self._chores = chores
         self._roots_key = f"roots:{settings.identity}"

@@ -28,12 +28,12 @@ from contextlib import suppress
 from typing import Literal
 
 from gateway import clock
+from gateway.background import BackgroundTasks, backoff
 from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Incident
-from gateway.tasks import Tasks, backoff
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.detect import Dialer
 from gateway.upstream.limiter import Flight, Limiter
@@ -94,7 +94,7 @@ class Health:
         self._looked_at = 0.0
         self._checks: dict[Connection | None, asyncio.Task[None]] = {}
         self._recovery: asyncio.Task[None] | None = None
-        self._tasks = Tasks(Fault)
+        self._tasks = BackgroundTasks(Fault)
 
     @property
     def troubled(self) -> bool:

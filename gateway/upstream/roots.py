@@ -8,9 +8,10 @@ from typing import NamedTuple
 from msgspec import Raw
 from msgspec.structs import replace
 
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, InputRequired
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 
 TICKET = "roots"
 """Marks the retry. No call is parked, since nothing has been sent yet."""

@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Mapping
 
-from gateway.config.model import Limits, Server, Timeouts
+from gateway.config.model import Limits, ServerConfig, Timeouts
 from gateway.config.settings import Settings
-from gateway.protocol import wire
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import MalformedError
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import MalformedError
 from gateway.upstream.roots import Roots
 
 Forwarded = tuple[tuple[str, str], ...]
@@ -72,7 +72,7 @@ class UpstreamSettings:
     def timeouts(self) -> Timeouts:
         return self._settings.config.timeouts
 
-    def take(self, server: Server) -> bool:
+    def take(self, server: ServerConfig) -> bool:
         """Follow a changed entry, unless that needs new connections."""
         same = all(getattr(self.server, key) == getattr(server, key) for key in _REACH)
         same &= self._roots == self._settings.config.roots(self.name)

@@ -5,12 +5,12 @@ from collections.abc import Hashable
 from typing import Any
 
 from gateway import clock
+from gateway.background import BackgroundTasks
 from gateway.protocol.call import Call
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import KINDS, LISTS, Kind
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Fetch, T
-from gateway.tasks import Tasks
 from gateway.upstream.health import Health
 from gateway.upstream.pool.pool import Pool
 from gateway.upstream.settings import UpstreamSettings
@@ -31,7 +31,7 @@ class SlowLists:
         self._health = health
         self._audience = audience
         self._marks: set[_Mark] = set()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     def __bool__(self) -> bool:
         return bool(self._marks)

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any, Protocol
 
 from gateway import clock
-from gateway.config.model import Server
+from gateway.background import BackgroundTasks, wait_while
+from gateway.config.model import ServerConfig
 from gateway.protocol import methods, revisions, tasks
 from gateway.protocol.call import Call, Reply
 from gateway.protocol.capabilities import Offer
@@ -16,14 +17,13 @@ from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Backend, Change, ClientEvent, Fetch, Status, T, Watch
 from gateway.state.interface import Store
-from gateway.tasks import Tasks, wait_while
 from gateway.telemetry.metrics import Metrics
 from gateway.upstream import roots
-from gateway.upstream.adapters import url_flow
 from gateway.upstream.adapters.connection import Connection
-from gateway.upstream.adapters.handshake import Session
-from gateway.upstream.adapters.owner import Streams
-from gateway.upstream.adapters.parking import Parking
+from gateway.upstream.adapters.handshake import url_flow
+from gateway.upstream.adapters.handshake.owner import ClientStreams
+from gateway.upstream.adapters.handshake.parking import Parking
+from gateway.upstream.adapters.handshake.session import Session
 from gateway.upstream.adapters.task_holders import TaskHolders
 from gateway.upstream.detect import Dialer
 from gateway.upstream.habits import Habits
@@ -65,7 +65,7 @@ class Upstream(Backend):
         settings: UpstreamSettings,
         remote: Remote | None,
         audience: Audience,
-        streams: Streams,
+        streams: ClientStreams,
         parking: Parking,
         task_holders: TaskHolders,
         store: Store,
@@ -78,7 +78,7 @@ class Upstream(Backend):
         self._parking = parking
         self._task_holders = task_holders
         self._notices = metrics.notices
-        self._chores = chores = Tasks(Fault)
+        self._chores = chores = BackgroundTasks(Fault)
         """Work that must be finished, not cancelled, when the upstream closes."""
         habits = Habits(settings, None if settings.one_off else store, chores)
         new_session = partial(Session, chores, streams, parking, habits)
@@ -95,7 +95,7 @@ class Upstream(Backend):
         self._health = Health(settings, pool, self._dialer, self._limiter, self._came_up)
         self._slow = SlowLists(settings, pool, self._health, audience)
         self._watches = Watches(settings, pool.directory, streams, self._connection_for)
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
 
     def start(self) -> None:
         self._pool.start()
@@ -122,7 +122,7 @@ class Upstream(Backend):
         self._pool.restart()
         self._health.restarted(reopen=running)
 
-    def reconfigure(self, server: Server) -> bool:
+    def reconfigure(self, server: ServerConfig) -> bool:
         return self._settings.take(server)
 
     @property

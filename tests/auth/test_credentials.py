@@ -12,7 +12,7 @@ from gateway.auth.outbound.credentials import REJECTIONS, Credentials
 from gateway.auth.outbound.login import login
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Tokens
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.telemetry.redact import MOST_EXPIRING, redact, register
 from tests.auth.provider import browse, oauth_error
 from tests.auth.replicas import Replica, Store, vault
@@ -32,7 +32,7 @@ async def docs(upstream, provider):
 @pytest.fixture
 def credentials(docs, tmp_path, endings):
     def make(oauth=None, folder=tmp_path, cluster=None, url=None, **settings):
-        server = Server(url=url or docs.url, oauth=oauth or {})
+        server = ServerConfig(url=url or docs.url, oauth=oauth or {})
         store = vault(folder, cluster, **settings).store("docs", server)
         made = Credentials("docs", TokenRequests(server), store)
         endings.gateways.push_async_callback(made.close)
@@ -44,7 +44,7 @@ def credentials(docs, tmp_path, endings):
 @pytest.fixture
 def sign_in(docs, tmp_path):
     async def sign_in():
-        server = Server(url=docs.url, oauth={})
+        server = ServerConfig(url=docs.url, oauth={})
         tokens = await login(server, vault(tmp_path).store("docs", server), browse)
         return f"Bearer {tokens.access_token}"
 
@@ -117,7 +117,7 @@ async def test_a_used_up_copy_does_not_end_the_replicas_login(
 
 async def test_a_token_in_use_stays_masked_while_others_come_and_go(sign_in, docs, tmp_path):
     await sign_in()
-    store = vault(tmp_path).store("docs", Server(url=docs.url, oauth={}))
+    store = vault(tmp_path).store("docs", ServerConfig(url=docs.url, oauth={}))
     for number in range(MOST_EXPIRING):
         tokens = await store.load()
         register([f"another-upstreams-{number}"], expiring=True)
@@ -267,7 +267,7 @@ async def test_a_file_of_the_first_release_works_and_is_sealed(tmp_path, endings
     (released,) = (Path(__file__).parent / "released").iterdir()
     (tmp_path / "tokens").mkdir()
     path = Path(shutil.copy(released, tmp_path / "tokens"))
-    server = Server(url="https://notes.example.com/mcp", oauth={})
+    server = ServerConfig(url="https://notes.example.com/mcp", oauth={})
     held = Credentials("notes", TokenRequests(server), vault(tmp_path).store("notes", server))
     endings.gateways.push_async_callback(held.close)
     assert await held.authorization() == "Bearer example-access-token"

@@ -11,7 +11,7 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.issuers import checked_url
 from gateway.auth.outbound.discovery import bearer_challenge
 from gateway.auth.outbound.login import login
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from tests.auth.provider import browse
 from tests.auth.replicas import vault
 
@@ -26,7 +26,7 @@ async def docs(upstream, provider):
 @pytest.fixture
 def sign_in(docs, tmp_path):
     async def sign_in(show=browse, oauth=None, **options):
-        server = Server(url=docs.url, oauth=oauth or {})
+        server = ServerConfig(url=docs.url, oauth=oauth or {})
         return await login(server, vault(tmp_path).store("docs", server), show, **options)
 
     return sign_in
@@ -210,7 +210,7 @@ async def test_an_upstream_on_http_sse_is_discovered(upstream, provider, tmp_pat
         return await guard(request, message) if request.method == "GET" else None
 
     old.intercept = only_get
-    server = Server(url=old.url, oauth={})
+    server = ServerConfig(url=old.url, oauth={})
     assert (await login(server, vault(tmp_path).store("old", server), browse)).scopes == ("read",)
 
 

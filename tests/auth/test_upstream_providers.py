@@ -8,7 +8,7 @@ from gateway.auth import reach
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.login import login
 from gateway.auth.outbound.token_requests import TokenRequests
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from tests.auth.provider import browse
 from tests.auth.replicas import vault
 
@@ -23,7 +23,7 @@ async def docs(upstream):
 @pytest.fixture
 def sign_in(docs, tmp_path):
     async def sign_in(url=None, **oauth):
-        server = Server(url=url or docs.url, oauth=oauth)
+        server = ServerConfig(url=url or docs.url, oauth=oauth)
         return await login(server, vault(tmp_path).store("docs", server), browse)
 
     return sign_in
@@ -49,7 +49,7 @@ async def test_entra_id(sign_in, start_provider, docs):
     provider.guard(docs, resource="api://docs")
     oauth = {"issuer": provider.issuer, "parameters": {"resource": ""}}
     tokens = await sign_in(**oauth)
-    requests = TokenRequests(Server(url=docs.url, oauth=oauth))
+    requests = TokenRequests(ServerConfig(url=docs.url, oauth=oauth))
     await requests.request(tokens, "refresh_token", refresh_token=tokens.refresh_token)
     assert provider.authorizations[0]["code_challenge_method"] == "S256"
     assert not any("resource" in sent for sent in provider.authorizations + provider.token_requests)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from gateway import clock
-from gateway.cache.store import Cache, Entry, Shelf
+from gateway.cache.store import Cache, CacheEntry, Shelf
 from tests.properties.strategies import QUICK
 
 CALLERS = ("ann", "bob")
@@ -102,7 +102,7 @@ class CacheModel(RuleBasedStateMachine):
         load.public, load.expires = public, self.time + ttl
         alone = len(self.fetches) == 1 and load.began > self.horizons(load.caller)[False]
         known = self.cache.last(self.shelf, None, load.caller)
-        load.answer.set_result(Entry(load, size, public, load.expires, load.expires))
+        load.answer.set_result(CacheEntry(load, size, public, load.expires, load.expires))
         self.settle()
         last = self.cache.last(self.shelf, None, load.caller)
         if size == 10 and self.is_list:

@@ -2,7 +2,7 @@
 
 import collections
 
-from gateway.cache.store import Cache, Entry, Shelf
+from gateway.cache.store import Cache, CacheEntry, Shelf
 
 SIZE = 400_000
 
@@ -12,7 +12,7 @@ def test_a_sweep_drops_what_has_expired_and_is_no_use_of_the_rest(clock):
     shelf = Shelf("resources/read", is_list=False)
 
     def store(name, lasts, size=SIZE):
-        entry = Entry(name, size, public=True, fresh_until=clock.now() + lasts)
+        entry = CacheEntry(name, size, public=True, fresh_until=clock.now() + lasts)
         cache.store(shelf, name, None, entry, shelf.generation)
 
     store("brief", 1, 1000)

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from gateway.cli.forms import answer
+from gateway.cli.asking.forms import answer
 
 COLOURS = [{"const": "#f00", "title": "Red"}, {"const": "#0f0", "title": "Green"}]
 

@@ -8,7 +8,7 @@ import pytest
 
 PROGRAM = """
 import resource, psutil
-from gateway.cli.process import tune
+from gateway.cli.running.process import tune
 
 def faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -5,14 +5,14 @@ import os
 
 import pytest
 
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 
 URL = "https://docs.example.com/mcp"
 DOCS = {"url": URL}
 
 
 def clean(**servers):
-    return {name: Server.model_validate(entry) for name, entry in servers.items()}
+    return {name: ServerConfig.model_validate(entry) for name, entry in servers.items()}
 
 
 def dumped(servers):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from gateway.config.errors import ConfigError
-from gateway.config.model import Config, Limits, Server, Timeouts
+from gateway.config.model import Config, Limits, ServerConfig, Timeouts
 from gateway.config.restart import applicable
 
 DOCS = {"url": "https://docs.example.com/mcp"}
@@ -44,8 +44,8 @@ def test_bad_sizes(written):
 
 
 def test_a_long_call_timeout_is_not_cut_by_the_default_maximum():
-    assert Server(**DOCS, call_timeout="2h").max_call_time == 7200
-    assert Server(**DOCS, call_timeout="2h", max_call_time=5).max_call_time == 5
+    assert ServerConfig(**DOCS, call_timeout="2h").max_call_time == 7200
+    assert ServerConfig(**DOCS, call_timeout="2h", max_call_time=5).max_call_time == 5
 
 
 @pytest.mark.parametrize(

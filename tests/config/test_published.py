@@ -23,7 +23,7 @@ EXAMPLES = sorted(
 MANUAL = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
 SECTIONS = {
     "": model.Config,
-    "mcpServers.NAME.": model.Server,
+    "mcpServers.NAME.": model.ServerConfig,
     "listen.": model.Listen,
     "limits.": model.Limits,
     "timeouts.": model.Timeouts,

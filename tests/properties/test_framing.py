@@ -7,8 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.protocol import framing
-from gateway.protocol.framing import Events, EventTooLargeError, Lines, Overlong, OverlongEnd
+from gateway.protocol.encoding import framing
+from gateway.protocol.encoding.framing import (
+    Events,
+    EventTooLargeError,
+    Lines,
+    Overlong,
+    OverlongEnd,
+)
 from tests.properties.strategies import QUICK, chunk_sizes, cut, json_values, made_of
 
 BOM = "\ufeff".encode()

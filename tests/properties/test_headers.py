@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
-from gateway.protocol import headers
+from gateway.protocol.encoding import headers
 from gateway.protocol.errors import HEADER_MISMATCH
 from tests.properties.strategies import QUICK, json_values, made_of
 from tests.support.wire import header_text

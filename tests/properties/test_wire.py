@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from gateway.config.model import Limits
 from gateway.downstream import reading
-from gateway.protocol import bounds, wire
+from gateway.protocol.encoding import bounds, wire
+from gateway.protocol.encoding.wire import MalformedError
 from gateway.protocol.errors import INVALID_REQUEST, PARSE_ERROR
-from gateway.protocol.wire import MalformedError
 from tests.properties.strategies import QUICK, awkward_text, json_values, made_of
 
 LIMITS = Limits()

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gateway.protocol import wire
 from gateway.protocol.capabilities import Capabilities, Offer
+from gateway.protocol.encoding import wire
 from tests.support import HANDSHAKE, META
 
 

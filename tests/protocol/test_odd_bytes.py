@@ -5,9 +5,9 @@ import tracemalloc
 
 import pytest
 
-from gateway.protocol import headers, wire
+from gateway.protocol.encoding import headers, wire
+from gateway.protocol.encoding.framing import Events, Lines
 from gateway.protocol.errors import INTERNAL_ERROR
-from gateway.protocol.framing import Events, Lines
 
 UNHOLDABLE = {"long": b"1" * 5000, "exponent": b"1e99999999999999999999"}
 

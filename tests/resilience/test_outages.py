@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gateway.tasks import backoff
+from gateway.background import backoff
 from tests.resilience.scene import (
     EAGER,
     at_once,

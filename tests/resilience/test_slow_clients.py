@@ -5,7 +5,7 @@ import gc
 
 import pytest
 
-from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.session import ClientSession
 from tests.resilience.scene import (
     at_once,
     bare_connection,
@@ -51,7 +51,7 @@ async def test_a_client_that_disconnects_mid_call_leaves_nothing(
 async def test_sessions_that_are_never_ended_leave_one_process_and_no_memory(upstream, serve):
     def sessions_in_memory():
         gc.collect()
-        return {each.id for each in gc.get_objects() if type(each) is Session} - others
+        return {each.id for each in gc.get_objects() if type(each) is ClientSession} - others
 
     others = set()
     others = sessions_in_memory()

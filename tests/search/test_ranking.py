@@ -5,10 +5,10 @@ import threading
 import pytest
 
 from gateway import clock
-from gateway.protocol import wire
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.search import entries, vectors
-from gateway.search.documents import Document
+from gateway.search.documents import SearchText
 from gateway.search.model import Model
 from gateway.search.searcher import Searcher
 from tests.support import until
@@ -149,7 +149,7 @@ async def test_a_change_redoes_only_what_changed(searcher, model_folder, monkeyp
     model = str(model_folder)
     searcher.configure("__", [model])
     await found(searcher, listing(CATALOG), "file", model=model)
-    indexed = counted(monkeypatch, Document, "weights")
+    indexed = counted(monkeypatch, SearchText, "weights")
     embedded = counted(monkeypatch, Model, "embed")
     changed = listing(CATALOG | {"fs__list": "rain"})
     assert await found(searcher, changed, "weather", limit=1, model=model) == ["fs__list"]

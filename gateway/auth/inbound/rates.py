@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from gateway import clock
 from gateway.auth.inbound.keys import caller_name
+from gateway.background import BackgroundTasks
 from gateway.config.model import Auth, RateLimit
 from gateway.protocol.caller import Caller
 from gateway.state.interface import Cluster
 from gateway.state.names import digest
-from gateway.tasks import Tasks
 
 _SHARE_PAUSE = 0.02
 _SHARE_AT_ONCE = 16
@@ -54,7 +54,7 @@ class RateLimiter:
         self._sweep_at = _FIRST_SWEEP
         self._due: dict[str, _Bucket] = {}
         self._sharing: asyncio.Task[None] | None = None
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     def configure(self, auth: Auth) -> None:
         """Take new limits. A caller whose limit is unchanged keeps what it has spent."""

@@ -13,8 +13,8 @@ from gateway import clock
 from gateway.auth import issuers
 from gateway.auth.errors import CredentialsError, DeniedError
 from gateway.auth.web import Web
+from gateway.background import BackgroundTasks
 from gateway.config.model import OAuth
-from gateway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class SigningKeys:
         self._fetched = -math.inf
         self._retry_at = -math.inf
         self._fetching: asyncio.Task[None] | None = None
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         if previous is not None and previous._source == self._source:
             self._keys, self._fetched = previous._keys, previous._fetched
 

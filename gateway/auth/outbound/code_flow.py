@@ -20,7 +20,7 @@ from gateway.auth.outbound.token_requests import (
     refusal,
     union,
 )
-from gateway.auth.outbound.token_store import Client, Tokens
+from gateway.auth.outbound.token_store import OAuthClient, Tokens
 
 PATIENCE = 600
 """Seconds that a person has to sign in."""
@@ -99,8 +99,12 @@ def _scopes(found: Protection, earlier: Tokens | None) -> tuple[str, ...]:
 
 
 async def _register(
-    requests: TokenRequests, issuer: Issuer, client: Client, redirect: str, scopes: tuple[str, ...]
-) -> Client:
+    requests: TokenRequests,
+    issuer: Issuer,
+    client: OAuthClient,
+    redirect: str,
+    scopes: tuple[str, ...],
+) -> OAuthClient:
     """Register anew (RFC 7591): the port differs each time, and so might the issuer."""
     if issuer.registration_endpoint is None:
         raise CredentialsError(

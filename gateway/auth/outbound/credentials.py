@@ -14,7 +14,7 @@ from gateway.auth.outbound.discovery import bearer_challenge
 from gateway.auth.outbound.token_requests import TokenRequests, union
 from gateway.auth.outbound.token_store import Tokens, TokenStore
 from gateway.auth.web import TIMEOUT
-from gateway.tasks import Tasks, backoff
+from gateway.background import BackgroundTasks, backoff
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Credentials:
         self._failure = ""
         self._retry_at = -math.inf
         self._updating: asyncio.Task[str] | None = None
-        self._tasks = Tasks(CredentialsError)
+        self._tasks = BackgroundTasks(CredentialsError)
 
     def for_account(self, account: str) -> Self:
         """As a `Keyring`, it has the same tokens for everybody."""

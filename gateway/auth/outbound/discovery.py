@@ -12,8 +12,9 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.inbound.callers import METADATA_PATH
 from gateway.auth.issuers import Issuer
 from gateway.auth.web import RedirectError, Web
-from gateway.config.model import Server
-from gateway.protocol import headers, revisions, wire
+from gateway.config.model import ServerConfig
+from gateway.protocol import revisions
+from gateway.protocol.encoding import headers, wire
 from gateway.web import same_origin
 
 _METADATA = "the upstream's protected-resource metadata"
@@ -57,7 +58,7 @@ def canonical(url: str) -> str:
 
 
 async def discover(
-    web: Web, server: Server, preferred: str | None = None, configured: Issuer | None = None
+    web: Web, server: ServerConfig, preferred: str | None = None, configured: Issuer | None = None
 ) -> Protection:
     """Ask an upstream how it is protected.
 
@@ -81,7 +82,7 @@ async def _issuer(web: Web, url: str, named: tuple[str, ...], preferred: str | N
     return await issuers.describe(web, issuers.checked_url("the issuer", chosen, url))
 
 
-async def _provoke(web: Web, url: str, server: Server) -> dict[str, str]:
+async def _provoke(web: Web, url: str, server: ServerConfig) -> dict[str, str]:
     """The challenge that a request without a token gets."""
     sent = {name.lower(): value for name, value in server.headers.items()}
     sent["accept"] = f"{headers.JSON}, {headers.EVENTS}"

@@ -8,14 +8,14 @@ from gateway.auth.outbound import callback, code_flow
 from gateway.auth.outbound.code_flow import PATIENCE
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Tokens, TokenStore
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 
 Show = Callable[[str], Awaitable[None]]
 """Gets a person to open a URL."""
 
 
 async def login(
-    server: Server, store: TokenStore, show: Show, *, port: int = 0, new_issuer: bool = False
+    server: ServerConfig, store: TokenStore, show: Show, *, port: int = 0, new_issuer: bool = False
 ) -> Tokens:
     """Get tokens for an upstream and store them. With `new_issuer`, forget where they came from."""
     requests = TokenRequests(server)

@@ -15,10 +15,10 @@ from gateway.auth import issuers
 from gateway.auth.errors import CredentialsError
 from gateway.auth.issuers import Issuer
 from gateway.auth.outbound import discovery
-from gateway.auth.outbound.token_store import Client, Tokens
+from gateway.auth.outbound.token_store import OAuthClient, Tokens
 from gateway.auth.reach import Reach
 from gateway.auth.web import Answer, Web
-from gateway.config.model import Server, UpstreamOAuth
+from gateway.config.model import ServerConfig, UpstreamOAuth
 from gateway.telemetry import redact
 
 AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
@@ -56,7 +56,7 @@ def auth_method(issuer: Issuer, secret: str | None) -> str:
 class TokenRequests:
     """The requests to the authorization server of one upstream."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ServerConfig) -> None:
         self.server = server
         self.oauth = server.oauth or UpstreamOAuth()
         configured = filter(None, (self.oauth.issuer, self.oauth.token_url))
@@ -89,9 +89,9 @@ class TokenRequests:
             )
         return found
 
-    def configured_client(self, found: discovery.Protection) -> Client:
+    def configured_client(self, found: discovery.Protection) -> OAuthClient:
         token_url = self.oauth.token_url or self.endpoint(_ENDPOINT, found.issuer.token_endpoint)
-        return Client(
+        return OAuthClient(
             issuer=found.issuer.issuer,
             token_url=token_url,
             revocation_url=found.issuer.revocation_endpoint,
@@ -147,7 +147,7 @@ class TokenRequests:
                 url = self.endpoint(what, held.client.revocation_url)
                 await self._post(what, held.client, url, urlencode({"token": token}))
 
-    async def _post(self, what: str, client: Client, url: str, form: str) -> Answer:
+    async def _post(self, what: str, client: OAuthClient, url: str, form: str) -> Answer:
         auth = ClientAuth(client.id, client.secret or self.oauth.client_secret, client.auth_method)
         as_form = {"content-type": "application/x-www-form-urlencoded"}
         url, headers, body = auth.prepare("POST", url, as_form, form)

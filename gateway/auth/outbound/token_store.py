@@ -15,7 +15,7 @@ import msgspec
 from gateway import clock
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.token_file import LOCK_POLL, TokenFile
-from gateway.config.model import Server, UpstreamOAuth
+from gateway.config.model import ServerConfig, UpstreamOAuth
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
 from gateway.telemetry import redact
@@ -27,7 +27,7 @@ _SHARED_FOR = 90 * 86400
 _LOCK_WAIT = 60
 
 
-class Client(msgspec.Struct, frozen=True, kw_only=True):
+class OAuthClient(msgspec.Struct, frozen=True, kw_only=True):
     """The gateway as one authorization server knows it."""
 
     issuer: str
@@ -46,7 +46,7 @@ class Tokens(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     saved: float = 0
     """Of two copies, the later one counts."""
-    client: Client
+    client: OAuthClient
     sign_in: str = ""
     """Stays through refreshes, and differs when a person signs in again, maybe as someone else."""
     scopes: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ class Vault:
     def folder(self) -> Path:
         return self.state_dir / "tokens"
 
-    def store(self, name: str, server: Server, owner: str = "") -> "TokenStore":
+    def store(self, name: str, server: ServerConfig, owner: str = "") -> "TokenStore":
         """The tokens of one upstream, or with an `owner` those of one caller there."""
         readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-")
         # An exchanged token can be had again at any time.
@@ -84,7 +84,7 @@ class Vault:
         return TokenStore("-".join(parts), self, filed=not exchanged)
 
 
-def binding(name: str, server: Server, owner: str = "") -> str:
+def binding(name: str, server: ServerConfig, owner: str = "") -> str:
     """A digest of what tokens were issued for, so that an entry pointed elsewhere has none."""
     oauth = server.oauth or UpstreamOAuth()
     parts = [name, server.url, oauth.grant, oauth.client_id, oauth.token_url]

@@ -10,11 +10,12 @@ import typer
 from rich.text import Text
 
 from gateway import clock
-from gateway.cli import findings, lock_changes, source
+from gateway.cli import findings, lock_changes
+from gateway.cli.asking import source
+from gateway.cli.asking.remote import Json
 from gateway.cli.findings import Finding
-from gateway.cli.lock_changes import Change
+from gateway.cli.lock_changes import LockChange
 from gateway.cli.options import AsJson, GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
-from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, note, print_json, print_table
 from gateway.config.model import Config
 from gateway.protocol import errors, methods
@@ -102,7 +103,7 @@ def _check_serving(config: Config) -> None:
 
 async def _examine(
     asked: Config | str, verbose: bool
-) -> tuple[dict[str, Row], list[Finding], list[Change]]:
+) -> tuple[dict[str, Row], list[Finding], list[LockChange]]:
     async with source.opened(asked, verbose) as gateway:
         before = await gateway.status()
         probes = await asyncio.gather(*(_probe(gateway, *up) for up in before["upstreams"].items()))
@@ -150,8 +151,8 @@ async def _remaining_warnings(gateway: source.Source, rows: dict[str, Row]) -> l
 
 
 async def _from_lock(
-    gateway: source.Source, config: Config, lock: Lock, listed: list[str], known: set[Change]
-) -> set[Change]:
+    gateway: source.Source, config: Config, lock: Lock, listed: list[str], known: set[LockChange]
+) -> set[LockChange]:
     """Adds what shows only after listing as every sort of client, such as removals."""
     missing = set(lock.accepted)
     unknown = {*config.servers, *config.skipped}
@@ -169,7 +170,7 @@ async def _from_lock(
     await asyncio.gather(*map(survey, listed))
     changes = {*known, *lock_changes.withheld(await gateway.status())}
     missing -= {(change.upstream, change.kind, change.name) for change in changes}
-    return changes | {Change(*entry, "removed") for entry in missing if entry[0] not in unknown}
+    return changes | {LockChange(*entry, "removed") for entry in missing if entry[0] not in unknown}
 
 
 async def _probe(gateway: source.Source, name: str, about: Json) -> tuple[Row, Finding | None]:
@@ -221,7 +222,7 @@ def _print_rows(rows: dict[str, Row]) -> None:
     print_table(headings, (cells(name, row) for name, row in rows.items()), numeric=numeric)
 
 
-def _print_changes(changes: list[Change], whole: bool) -> None:
+def _print_changes(changes: list[LockChange], whole: bool) -> None:
     if not changes:
         return
     out = console()

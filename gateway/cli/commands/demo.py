@@ -13,9 +13,9 @@ from typing import Annotated
 import typer
 
 import gateway
-from gateway.cli import interrupt
+from gateway.cli.asking.remote import RemoteGateway
 from gateway.cli.commands.list import print_entries
-from gateway.cli.remote import Remote
+from gateway.cli.running import interrupt
 from gateway.cli.terminal import console, line, print_table
 from gateway.config.model import Config, Listen
 from gateway.console.snippets import curl, snippets
@@ -104,7 +104,7 @@ async def _gateway(config: Config) -> AsyncIterator[str]:
 
 async def _introduce(base: str) -> None:
     url = f"{base}/mcp"
-    remote = Remote(url)
+    remote = RemoteGateway(url)
     prompts = (await remote.request(methods.PROMPTS.list_method, {}))["prompts"]
     upstreams = (await remote.status())["upstreams"]
     print_table(

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli import source
+from gateway.cli.asking import source
+from gateway.cli.asking.remote import Json
 from gateway.cli.options import GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
-from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, note, warn
 from gateway.config.model import Config
 from gateway.export.clients import CLIENTS

@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import completion, forms, interrupt, source
+from gateway.cli import completion
+from gateway.cli.asking import forms, source
+from gateway.cli.asking.remote import Json
 from gateway.cli.commands.list import parameters
 from gateway.cli.options import AsJson, GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
-from gateway.cli.remote import Json
+from gateway.cli.running import interrupt
 from gateway.cli.terminal import console, line, lines, print_json, warn
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config, Limits

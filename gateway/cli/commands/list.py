@@ -7,7 +7,9 @@ import typer
 from rich.padding import Padding
 from rich.text import Text
 
-from gateway.cli import completion, source
+from gateway.cli import completion
+from gateway.cli.asking import source
+from gateway.cli.asking.remote import Json
 from gateway.cli.findings import of_models
 from gateway.cli.options import (
     AsJson,
@@ -17,7 +19,6 @@ from gateway.cli.options import (
     Verbose,
     target,
 )
-from gateway.cli.remote import Json
 from gateway.cli.terminal import console, count, line, print_json, print_table, warn
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import lock_changes, source
+from gateway.cli import lock_changes
+from gateway.cli.asking import source
 from gateway.cli.options import AsJson, ConfigFile, Verbose
 from gateway.cli.terminal import count, line, print_json, warn
 from gateway.config.errors import INTENDED_SKIPS
@@ -149,7 +150,7 @@ async def _survey(config: Config, verbose: bool) -> tuple[Lock, dict[str, str]]:
     return Lock.of(definitions), unlisted
 
 
-def _print(path: Path, lock: Lock, changes: list[lock_changes.Change], same: bool) -> None:
+def _print(path: Path, lock: Lock, changes: list[lock_changes.LockChange], same: bool) -> None:
     if changes:
         lock_changes.print_summary("Accepted", changes)
         lock_changes.print_diffs(changes, whole=True)

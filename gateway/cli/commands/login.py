@@ -11,7 +11,7 @@ import typer
 from gateway.cli.options import ConfigFile
 from gateway.config.errors import ConfigError
 from gateway.config.load import load
-from gateway.config.model import Config, Server
+from gateway.config.model import Config, ServerConfig
 from gateway.protocol.caller import LOCAL
 from gateway.telemetry import redact
 from gateway.telemetry.logs import escape
@@ -68,7 +68,7 @@ def command(
         print("No refresh token was issued, so you will have to log in again when this one ends.")
 
 
-def _server(config: Config, name: str) -> Server:
+def _server(config: Config, name: str) -> ServerConfig:
     if name in config.skipped:
         raise ConfigError(escape(f"{name} is not started: {config.skipped[name]}"))
     if name not in config.servers:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import source
+from gateway.cli.asking import source
+from gateway.cli.asking.remote import RemoteGateway
 from gateway.cli.options import AsJson, GatewayUrl
-from gateway.cli.remote import Remote
 from gateway.cli.terminal import console, count, line, print_json, warn
 
 
@@ -18,7 +18,7 @@ def command(
     """Replace an upstream's sessions and processes, on all replicas, once their calls end."""
     if url is None:
         raise typer.BadParameter("give the running gateway's URL", param_hint="--url")
-    done = source.run(Remote(url).restart(name), as_json)
+    done = source.run(RemoteGateway(url).restart(name), as_json)
     if as_json:
         print_json(done)
     else:

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import loop, process
 from gateway.cli.options import LibraryFolder, OptionalConfigFile, served
+from gateway.cli.running import loop, process
 from gateway.config.model import Config
 
 log = logging.getLogger(__name__)
@@ -53,11 +53,11 @@ def command(
 
 async def _serve(path: Path, read: Callable[[], Config]) -> None:
     from gateway.app import Gateway
-    from gateway.cli.reloading import Reloader
-    from gateway.tasks import Tasks
+    from gateway.background import BackgroundTasks
+    from gateway.cli.running.reloading import Reloader
     from gateway.telemetry import logs
 
-    reloader, tasks = Reloader(path, read), Tasks()
+    reloader, tasks = Reloader(path, read), BackgroundTasks()
     config = read()
     logs.configure(config.log)
     gateway, stopped = Gateway(config), loop.stop_signal()

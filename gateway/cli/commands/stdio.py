@@ -6,8 +6,8 @@ from typing import Any
 
 import typer
 
-from gateway.cli import loop
 from gateway.cli.options import LibraryFolder, OptionalConfigFile, served
+from gateway.cli.running import loop
 
 
 def command(
@@ -19,12 +19,12 @@ def command(
 
 async def _serve(path: Path, is_folder: bool) -> None:
     from gateway.app import Core
-    from gateway.cli.reloading import Reloader
+    from gateway.background import BackgroundTasks
+    from gateway.cli.running.reloading import Reloader
     from gateway.config.folder import of_folder
     from gateway.config.load import load
     from gateway.config.model import Config
     from gateway.downstream.transports.stdio import StdioFront
-    from gateway.tasks import Tasks
     from gateway.telemetry import logs
 
     def read() -> Config:
@@ -32,7 +32,7 @@ async def _serve(path: Path, is_folder: bool) -> None:
         config = of_folder(path) if is_folder else load(path, listening=False)
         return config.model_copy(update={"redis": None, "on_stdio": True})
 
-    reloader, tasks = Reloader(path, read), Tasks()
+    reloader, tasks = Reloader(path, read), BackgroundTasks()
     config = read()
     logs.configure(config.log)
     core, stopped = Core(config), loop.stop_signal()

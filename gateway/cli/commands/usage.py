@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import audit_files, source
+from gateway.cli import audit_files
+from gateway.cli.asking import source
+from gateway.cli.asking.remote import Json
 from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose
-from gateway.cli.remote import Json
 from gateway.cli.tally import GROUPS, Tally
 from gateway.cli.terminal import console, count, line, print_json, print_table, warn
 from gateway.config.errors import ConfigError

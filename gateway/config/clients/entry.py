@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from gateway.config.clients import credentials, dialects
 from gateway.config.clients.origin import Origin
 from gateway.config.errors import Invalid, Location, Skip, SkipKind, dotted, without_value
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.reading.variables import Syntax, Variables
 from gateway.config.sections.base import located_command, resolve
 from gateway.config.sections.tool_rules import ToolRule
@@ -36,7 +36,7 @@ _FLAG = TypeAdapter(bool)
 
 
 @dataclass
-class Entry:
+class ClientEntry:
     """One server's entry in a file, and what is learned while it is translated."""
 
     at: Location
@@ -82,7 +82,7 @@ class Entry:
 
     def translate(self, variables: Variables, origin: Origin) -> dict[str, Any]:
         """The settings for `Server`. Raises `Skip`, `Unset` or `Invalid`."""
-        own = {key: value for key, value in self.written.items() if key in Server.names()}
+        own = {key: value for key, value in self.written.items() if key in ServerConfig.names()}
         self._rename(own)
         self._choose_transport(own, variables)
         self._check_support(own)

@@ -8,7 +8,7 @@ from typing import Any
 from gateway.config.clients import dialects, entry
 from gateway.config.clients.origin import Origin
 from gateway.config.errors import Invalid, without_value
-from gateway.config.model import Auth, Config, Limits, Listen, Server, Timeouts
+from gateway.config.model import Auth, Config, Limits, Listen, ServerConfig, Timeouts
 from gateway.config.reading.formats import tables
 from gateway.config.spelling import plain, suggestion
 
@@ -17,8 +17,8 @@ _SERVER_LISTS = ("mcp.allowed", "mcp.excluded", "allowMCPServers", "excludeMCPSe
 _TOP_KEYS = (*Config.names(), *_TABLE_KEYS, *_SERVER_LISTS, "disabledMcpServers")
 _MCP_KEYS = ("allowed", "excluded", "servers")
 _CLIENTS_SETTINGS = ("url", "command", "args", "env", "cwd", "headers", "oauth", "transport")
-_GATEWAYS_SETTINGS = tuple(key for key in Server.names() if key not in _CLIENTS_SETTINGS)
-ENTRY_KEYS = (*Server.names(), *dialects.RENAMED, *dialects.TOOL_LISTS, *entry.KEYS)
+_GATEWAYS_SETTINGS = tuple(key for key in ServerConfig.names() if key not in _CLIENTS_SETTINGS)
+ENTRY_KEYS = (*ServerConfig.names(), *dialects.RENAMED, *dialects.TOOL_LISTS, *entry.KEYS)
 """The keys of an entry that have an effect."""
 _OTHER_ENTRY_KEYS = (*dialects.IGNORED, *dialects.UNSUPPORTED, *dialects.INSTEAD_OF_SERVER)
 # Clients' own keys that lie within a slip of one of ours.

@@ -11,7 +11,7 @@ from gateway.config.clients.dialects import COMMON, DIALECTS
 from gateway.config.errors import Invalid
 from gateway.config.reading import formats
 from gateway.config.reading.variables import Unset, Variables
-from gateway.config.restrictions.base import Document
+from gateway.config.restrictions.base import SettingsFile
 
 SYSTEM_ROOT = Path("/")
 """Where the paths of files that an administrator installs begin."""
@@ -91,7 +91,7 @@ def companions(origin: Origin) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[Document]:
+def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[SettingsFile]:
     """The config and those of its companions that exist, in the client's order."""
     variables = Variables(origin.path.parent, origin.workspace)
     here = origin.workspace if origin.of_project else Path.cwd()
@@ -101,7 +101,7 @@ def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[D
         if is_config or os.path.isfile(path):
             content = data if is_config else _read(path)
             project = _project_key(content.get("projects"), here)
-            found.append(Document(path, content, variables, project, is_config))
+            found.append(SettingsFile(path, content, variables, project, is_config))
     return found
 
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from gateway.config.sections.base import resolve
 from gateway.config.sections.listen import Listen, is_loopback
-from gateway.config.sections.server import Server
+from gateway.config.sections.server import ServerConfig
 
 _ANY_ADDRESS = ("0.0.0.0", "::")
 # Matched against arguments joined by NUL. A space parts words only inside a shell's script.
@@ -25,7 +25,7 @@ _CONFIG_OPTION = re.compile(
 )
 
 
-def is_this_gateway(server: Server, listen: Listen | None, path: Path) -> bool:
+def is_this_gateway(server: ServerConfig, listen: Listen | None, path: Path) -> bool:
     """`listen` is None for a gateway that opens no port."""
     if listen is None:
         return _starts_from(server, path)
@@ -61,7 +61,7 @@ def _split(url: str) -> tuple[str, int, str]:
     return parts.hostname or "", port, parts.path.rstrip("/")
 
 
-def _starts_from(server: Server, path: Path) -> bool:
+def _starts_from(server: ServerConfig, path: Path) -> bool:
     """Whether the command, through any wrapper or shell, runs the gateway on the file `path`."""
     line = "\0".join((server.command or "", *server.args))
     if not (command := _GATEWAY_COMMAND.search(line)):

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.config.clients import dialects
-from gateway.config.clients.entry import Entry
+from gateway.config.clients.entry import ClientEntry
 from gateway.config.errors import Invalid, dotted
 from gateway.config.model import Config
 from gateway.config.reading.formats import Place, refuse_repeats, tables
-from gateway.config.restrictions.base import PROJECT, Document
+from gateway.config.restrictions.base import PROJECT, SettingsFile
 
 _ADDRESSES = {"url", "command"}
 _ADDRESSES |= {key for key, ours in dialects.RENAMED.items() if ours in _ADDRESSES}
 
 
-def find(config: Document) -> dict[str, Entry]:
+def find(config: SettingsFile) -> dict[str, ClientEntry]:
     """Each server's entry, by its name."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ClientEntry] = {}
     for place in dialects.TABLES:
         for name, entry in _entries(config.value(*place), place):
             first = entries.setdefault(name, entry)
@@ -31,7 +31,7 @@ def find(config: Document) -> dict[str, Entry]:
     return entries
 
 
-def _servers_in(config: Document, place: Place) -> dict[str, Any]:
+def _servers_in(config: SettingsFile, place: Place) -> dict[str, Any]:
     """What a table that has other uses holds of servers: all of it, or nothing."""
     table = config.table(*place)
     if place:
@@ -46,16 +46,16 @@ def _has(value: object, keys: set[str]) -> bool:
     return isinstance(value, dict) and not keys.isdisjoint(value)
 
 
-def _entries(table: object, at: Place) -> Iterator[tuple[str, Entry]]:
+def _entries(table: object, at: Place) -> Iterator[tuple[str, ClientEntry]]:
     if isinstance(table, list) and all(isinstance(one, dict) for one in table):
         for index, written in enumerate(table):
             name = written.get("name") or written.get("uses") or f"server-{index + 1}"
             for inner, where in tables(written, (*at, index)):
                 refuse_repeats(inner, inner, where)
-            yield str(name), Entry((*at, index), written)
+            yield str(name), ClientEntry((*at, index), written)
     elif isinstance(table, dict):
         for inner, where in tables(table, at):
             refuse_repeats(inner, inner, where)
-        yield from ((name, Entry((*at, name), written)) for name, written in table.items())
+        yield from ((name, ClientEntry((*at, name), written)) for name, written in table.items())
     elif table is not None:
         raise Invalid("must be a table from each server's name to its settings", *at)

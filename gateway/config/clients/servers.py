@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from gateway.config.clients import keys
 from gateway.config.clients.dialects import DIALECTS
-from gateway.config.clients.entry import Entry
+from gateway.config.clients.entry import ClientEntry
 from gateway.config.clients.origin import Origin
 from gateway.config.errors import Invalid, Location, Skip, SkipKind, quoted
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.problems import problems
 from gateway.config.reading.variables import Unset, Variables
 from gateway.config.restrictions.base import Documents
@@ -34,7 +34,7 @@ class Servers:
     documents: Documents
     variables: Variables
 
-    served: dict[str, Server] = field(default_factory=dict)
+    served: dict[str, ServerConfig] = field(default_factory=dict)
     skipped: dict[str, Skip] = field(default_factory=dict)
     unknown_keys: list[Location] = field(default_factory=list)
     faults: list[Invalid] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Servers:
             for restriction in dialect.restrictions
         ]
 
-    def add(self, name: str, entry: Entry) -> None:
+    def add(self, name: str, entry: ClientEntry) -> None:
         try:
             self.served[name] = self._server(name, entry)
         except Skip as skip:
@@ -78,7 +78,7 @@ class Servers:
                 reason = f"{quoted(first)} already goes by the prefix `{prefix}`; set a `prefix`"
                 self.skip(name, Skip(SkipKind.INVALID, reason))
 
-    def _server(self, name: str, entry: Entry) -> Server:
+    def _server(self, name: str, entry: ClientEntry) -> ServerConfig:
         """A restriction that cannot be read is not the entry's fault, and stops the start."""
         with _blaming_the_entry():
             entry.flatten()
@@ -88,7 +88,7 @@ class Servers:
             restriction.admit(documents, name)
         with _blaming_the_entry():
             own = entry.translate(self.variables, self.origin)
-            server = Server.model_validate(own, context=FromFile(self.origin.folder))
+            server = ServerConfig.model_validate(own, context=FromFile(self.origin.folder))
         layers = [tuple(entry.tool_rules)]
         for restriction, documents in self._restrictions:
             rules = restriction.narrow(documents, name, server)
@@ -110,6 +110,6 @@ def _blaming_the_entry() -> Iterator[None]:
         raise _FaultyEntry(*problems(error)) from None
 
 
-def _as_written(fault: Invalid, entry: Entry) -> Invalid:
+def _as_written(fault: Invalid, entry: ClientEntry) -> Invalid:
     first = (entry.spelled.get(str(key), key) for key in fault.at[:1])
     return Invalid(fault.message, *first, *fault.at[1:])

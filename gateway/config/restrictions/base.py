@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.errors import Invalid, dotted
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.reading.formats import Place, value_at
 from gateway.config.reading.variables import Variables
 from gateway.config.sections.tool_rules import ToolRule
@@ -16,7 +16,7 @@ PROJECT = "<project>"
 
 
 @dataclass(frozen=True)
-class Document:
+class SettingsFile:
     """One of a client's files: the config itself, or another that the client reads with it."""
 
     path: Path
@@ -55,7 +55,7 @@ class Document:
         return Invalid(f"{self.describe(*place)}: {message}")
 
 
-Documents = Sequence[Document]
+Documents = Sequence[SettingsFile]
 """In the client's order: a later one overrides an earlier one."""
 
 
@@ -65,11 +65,11 @@ class Restriction:
     def admit(self, documents: Documents, name: str) -> None:
         """Raise `Skip` if the server of this name is off. Its entry has not been read yet."""
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         """The rules on this server's tools, in rising precedence. It may also raise `Skip`."""
         return iter(())
 
-    def named_servers(self, config: Document) -> Iterator[tuple[str, str]]:
+    def named_servers(self, config: SettingsFile) -> Iterator[tuple[str, str]]:
         """Each setting with a server that it names, so that a misspelled one can be reported."""
         return iter(())
 

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from gateway.config.errors import Skip, SkipKind
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.reading.variables import Unset
-from gateway.config.restrictions.base import Document, Documents, Restriction
+from gateway.config.restrictions.base import Documents, Restriction, SettingsFile
 from gateway.config.restrictions.lists import DeniedTools
 from gateway.config.sections.base import located_command
 from gateway.config.sections.tool_rules import ToolRule
@@ -27,7 +27,7 @@ class DeniedPermissions(DeniedTools):
 class ServerPolicy(Restriction):
     """`deniedMcpServers` and `allowedMcpServers`."""
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         for document in documents:
             if any(_fits(one, name, server) for one in _entries(document, "deniedMcpServers")):
                 raise Skip(SkipKind.DISABLED, f"listed in {document.describe('deniedMcpServers')}")
@@ -42,7 +42,7 @@ class ServerPolicy(Restriction):
         return iter(())
 
 
-def _entries(document: Document, key: str) -> Iterator[dict[str, Any]]:
+def _entries(document: SettingsFile, key: str) -> Iterator[dict[str, Any]]:
     listed = document.value(key) or []
     if not isinstance(listed, list) or not all(isinstance(one, dict) for one in listed):
         raise document.fault("must be a list of tables, such as {serverName: db}", key)
@@ -54,7 +54,7 @@ def _entries(document: Document, key: str) -> Iterator[dict[str, Any]]:
             yield dict.fromkeys(entry)
 
 
-def _fits(entry: dict[str, Any], name: str, server: Server) -> bool:
+def _fits(entry: dict[str, Any], name: str, server: ServerConfig) -> bool:
     url, command = entry.get("serverUrl"), entry.get("serverCommand")
     if isinstance(url, str) and server.url:
         origin, path = _split(url)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.config.model import Server
-from gateway.config.restrictions.base import Document, Documents, Restriction, spelled
+from gateway.config.model import ServerConfig
+from gateway.config.restrictions.base import Documents, Restriction, SettingsFile, spelled
 from gateway.config.restrictions.lists import DeniedTools
 from gateway.config.sections.tool_rules import ToolRule
 
@@ -31,7 +31,7 @@ class ExcludedTools(DeniedTools):
 class Policies(Restriction):
     """`tools.core`, which denies all that it does not list, and the rules in policy files."""
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         ranked: list[_Ranked] = []
         for document in documents:
             is_policy = document.path.parent.name == "policies" and not document.is_config
@@ -49,7 +49,7 @@ def _rule(written: str, server: str, permits: bool, source: str) -> ToolRule:
     return ToolRule(_pattern(written), spelled(SPELLINGS, server), permits, source)
 
 
-def _of_settings(document: Document, server: str) -> Iterator[_Ranked]:
+def _of_settings(document: SettingsFile, server: str) -> Iterator[_Ranked]:
     for key, priority in (("allowed", _ALLOWED), ("core", _CORE)):
         for tool in document.names("tools", key):
             if tool.startswith(("mcp_", "*")):
@@ -62,7 +62,7 @@ def _of_settings(document: Document, server: str) -> Iterator[_Ranked]:
         yield _ALLOWED_SERVER, _rule("*", server, True, document.describe("mcp", "allowed"))
 
 
-def _of_policy(document: Document, server: str) -> Iterator[_Ranked]:
+def _of_policy(document: SettingsFile, server: str) -> Iterator[_Ranked]:
     rules = document.value("rule") or []
     if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
         raise document.fault("must be a list of tables, each under [[rule]]", "rule")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gateway.config.errors import Skip, SkipKind
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.reading.formats import Place
-from gateway.config.restrictions.base import Document, Documents, Restriction, spelled
+from gateway.config.restrictions.base import Documents, Restriction, SettingsFile, spelled
 from gateway.config.sections.tool_rules import ToolRule
 
 
@@ -14,7 +14,7 @@ from gateway.config.sections.tool_rules import ToolRule
 class _ServerList(Restriction):
     place: Place
 
-    def named_servers(self, config: Document) -> Iterator[tuple[str, str]]:
+    def named_servers(self, config: SettingsFile) -> Iterator[tuple[str, str]]:
         names = config.names(*self.place)
         return ((config.describe(*self.place), name) for name in names if name != "*")
 
@@ -40,7 +40,7 @@ class ExceptServers(_ServerList):
             if {_folded(name), "*"} & set(map(_folded, document.names(*self.place))):
                 raise Skip(SkipKind.DISABLED, f"listed in {document.describe(*self.place)}")
 
-    def named_servers(self, config: Document) -> Iterator[tuple[str, str]]:
+    def named_servers(self, config: SettingsFile) -> Iterator[tuple[str, str]]:
         return super().named_servers(config) if self.only_configured else iter(())
 
 
@@ -85,7 +85,7 @@ class DeniedTools(Restriction):
     spellings: tuple[str, ...]
     file: str = "*"
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         spellings = spelled(self.spellings, name)
         for document in documents:
             for written in document.names(*self.place) if document.path.match(self.file) else ():

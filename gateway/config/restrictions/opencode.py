@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.restrictions.base import Documents, Restriction, spelled
 from gateway.config.sections.tool_rules import ToolRule
 
@@ -10,7 +10,7 @@ from gateway.config.sections.tool_rules import ToolRule
 class Permissions(Restriction):
     """Tables from a pattern to `allow`, `ask` or `deny`. The last pattern that matches decides."""
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         spellings = spelled(["{server}_{tool}"], name)
         # opencode merges its files key by key, so a pattern keeps the position it first had.
         rules: dict[str, ToolRule] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.config.restrictions.base import Documents, Restriction, spelled
 from gateway.config.sections.tool_rules import ToolRule
 
@@ -18,7 +18,7 @@ def _last(documents: Documents, *place: str) -> Any:
 class DefaultProfile(Restriction):
     """The profile that `agent.default_profile` names. Only `write` starts with all tools on."""
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         chosen = str(_last(documents, "agent", "default_profile") or "write")
         profile, spellings = ("agent", "profiles", chosen), spelled(_SPELLINGS, name)
         all_on = _last(documents, *profile, "enable_all_context_servers")
@@ -35,7 +35,7 @@ class DefaultProfile(Restriction):
 class ToolPermissions(Restriction):
     """`agent.tool_permissions`, whose `default` is overridden by that of each tool."""
 
-    def narrow(self, documents: Documents, name: str, server: Server) -> Iterator[ToolRule]:
+    def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         place, spellings = ("agent", "tool_permissions"), spelled(_SPELLINGS, name)
         if _last(documents, *place, "default") == "deny":
             yield ToolRule("*", spellings, False, "agent.tool_permissions.default")

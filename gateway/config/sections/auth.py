@@ -57,7 +57,7 @@ class Grant(Access):
     scrape: bool = setting("May read `/metrics`.", False)
 
 
-class Key(Grant):
+class ApiKey(Grant):
     """An API key, and what it gives."""
 
     key: Bearer | None = setting("The bearer token. Give this or `key_hash`.", None, repr=False)
@@ -103,7 +103,7 @@ class Auth(Section):
 
     guards = ("keys", "oauth")
 
-    keys: dict[str, Key] = setting("API keys, by the caller's name.", {})
+    keys: dict[str, ApiKey] = setting("API keys, by the caller's name.", {})
     oauth: OAuth | None = setting("Accept JWTs from an OAuth provider.", None)
     single_caller: bool = setting(
         "Listen beyond loopback without authentication, with all clients as one caller.", False

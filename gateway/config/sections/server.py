@@ -89,7 +89,7 @@ class UpstreamOAuth(Section):
         return self
 
 
-class Server(Section):
+class ServerConfig(Section):
     """The settings of one upstream."""
 
     guards = ("include", "include_tools")

@@ -7,11 +7,12 @@ from collections.abc import Awaitable
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.config.settings import Settings
-from gateway.protocol import errors, revisions, wire
+from gateway.protocol import errors, revisions
 from gateway.protocol.call import Call, InputRequired, Progress, Result
 from gateway.protocol.claim import SMALL
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields
 from gateway.routing.router import Router
 from gateway.telemetry.record import CANCELLED, INPUT_REQUIRED, OK, TOOL_ERROR
 from gateway.telemetry.recorder import Recorder

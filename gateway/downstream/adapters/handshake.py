@@ -12,15 +12,16 @@ from gateway.config.settings import Settings
 from gateway.downstream import reading
 from gateway.downstream.adapters import handshake_tasks, questions
 from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
-from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.downstream.handshake_sessions.sessions import Sessions
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import capabilities, errors, methods, older, revisions, wire
+from gateway.protocol import capabilities, errors, methods, older, revisions
 from gateway.protocol.call import Call, InputRequired, Result, Retry
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import MalformedError, Message
 from gateway.protocol.errors import McpError, NoResourceError
-from gateway.protocol.wire import MalformedError, Message
 from gateway.routing.calls.checks import required_text
 from gateway.routing.router import Router
 from gateway.telemetry.recorder import Recorder
@@ -32,7 +33,7 @@ _POLL_PAUSE = 0.05
 """A server that asks nothing and wants a retry is not yet ready, and is not hurried."""
 
 
-def batching(session: Session | None) -> Session:
+def batching(session: ClientSession | None) -> ClientSession:
     """Raises unless there is a session, and its revision has batches."""
     if session is None or session.revision not in revisions.WITH_BATCHES:
         message = f"A batch needs a session of revision {', '.join(revisions.WITH_BATCHES)}"
@@ -73,8 +74,12 @@ class HandshakeAdapter(Adapter):
         return error
 
     async def initialize(
-        self, id: object, call: Call, stored: bool, created: Callable[[Session], None] | None = None
-    ) -> tuple[Session | None, Answer]:
+        self,
+        id: object,
+        call: Call,
+        stored: bool,
+        created: Callable[[ClientSession], None] | None = None,
+    ) -> tuple[ClientSession | None, Answer]:
         """`created` is given the session before any wait for upstreams that are starting."""
         wanted = wire.text(call.params.get("protocolVersion"))
         revision = wanted if wanted in revisions.HANDSHAKE else revisions.HANDSHAKE[0]
@@ -103,7 +108,7 @@ class HandshakeAdapter(Adapter):
         return session, answer
 
     async def receive(
-        self, session: Session, message: Message, call: Call, outlet: Outlet
+        self, session: ClientSession, message: Message, call: Call, outlet: Outlet
     ) -> Answer | None:
         """Any message of a session. None if it has no answer."""
         id = message.id
@@ -136,7 +141,7 @@ class HandshakeAdapter(Adapter):
             session.calls.pop(call, None)
             session.seen_at = clock.now()
 
-    async def _notified(self, session: Session, call: Call) -> None:
+    async def _notified(self, session: ClientSession, call: Call) -> None:
         if call.method == methods.ROOTS_CHANGED:
             await self._sessions.announce(session, roots=True)
         elif call.method == methods.CANCELLED:
@@ -144,7 +149,7 @@ class HandshakeAdapter(Adapter):
             if type(id) in (int, str) and not session.cancel(id):
                 await self._sessions.announce(session, cancel=id)
 
-    def _read(self, session: Session, call: Call, trail: Trail) -> Call:
+    def _read(self, session: ClientSession, call: Call, trail: Trail) -> Call:
         """The call as the router takes it."""
         params, meta, progress = call.params, None, None
         if not _NOT_PASSED.isdisjoint(params):
@@ -164,7 +169,9 @@ class HandshakeAdapter(Adapter):
             task=handshake_tasks.wish(session.revision, call),
         )
 
-    async def _serve(self, session: Session, call: Call, outlet: Outlet, trail: Trail) -> Result:
+    async def _serve(
+        self, session: ClientSession, call: Call, outlet: Outlet, trail: Trail
+    ) -> Result:
         call = self._read(session, call, trail)
         if session.listener:
             session.listener.renew_headers(call.headers)
@@ -178,7 +185,9 @@ class HandshakeAdapter(Adapter):
             session.revision, call, await self._complete(session, outlet, trail, call)
         )
 
-    async def _complete(self, session: Session, outlet: Outlet, trail: Trail, call: Call) -> Result:
+    async def _complete(
+        self, session: ClientSession, outlet: Outlet, trail: Trail, call: Call
+    ) -> Result:
         while isinstance(reply := await self._router.handle(call, trail), InputRequired):
             if reply.url_error and session.revision >= revisions.RICH_QUESTIONS_SINCE:
                 raise reply.url_error
@@ -200,7 +209,7 @@ class HandshakeAdapter(Adapter):
         finally:
             trail.waited_since(began)
 
-    async def _housekeeping(self, session: Session, call: Call, trail: Trail) -> Result:
+    async def _housekeeping(self, session: ClientSession, call: Call, trail: Trail) -> Result:
         method, sessions = call.method, self._sessions
         if method == methods.SET_LEVEL:
             level = wire.text(call.params.get("level"))
@@ -222,7 +231,7 @@ class HandshakeAdapter(Adapter):
             raise errors.method_not_found(method)
         return {}
 
-    async def stream(self, session: Session, call: Call, outlet: Outlet) -> None:
+    async def stream(self, session: ClientSession, call: Call, outlet: Outlet) -> None:
         """Send the session's notices through `outlet`, until another stream or the end comes."""
         call = replace(call, capabilities=session.capabilities, session=session.id)
         session.end_stream()

@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.downstream.handshake_sessions.streams import Streams
-from gateway.protocol import errors, methods, older, tasks, wire
+from gateway.protocol import errors, methods, older, tasks
 from gateway.protocol.call import Call, InputRequired, Progress, Result
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.tasks import Wish
-from gateway.protocol.wire import Fields
 from gateway.routing.router import Router
 
 Complete = Callable[[Call], Awaitable[Result]]
@@ -55,7 +56,7 @@ class HandshakeTasks:
         self._router = router
         self._streams = streams
 
-    async def serve(self, session: Session, call: Call, complete: Complete) -> Result:
+    async def serve(self, session: ClientSession, call: Call, complete: Complete) -> Result:
         if call.method == methods.CANCEL_TASK:
             return await _cancel(call, complete)
         result = await complete(call)
@@ -71,7 +72,7 @@ class HandshakeTasks:
         # In this form every task begins as working.
         return {"task": tasks.to_older(result) | {"status": tasks.WORKING}, **_meta(result)}
 
-    def _announce(self, session: Session, call: Call, created: Fields) -> None:
+    def _announce(self, session: ClientSession, call: Call, created: Fields) -> None:
         id, client = created["taskId"], call.derive(call.method, {})
         # The token is cut from the request, and would keep all of that in memory.
         progress = call.progress and Progress(wire.value(call.progress.token))

@@ -3,13 +3,13 @@
 import asyncio
 from typing import Any
 
+from gateway.background import BackgroundTasks
 from gateway.downstream.handshake_sessions.streams import Streams, UnansweredError
 from gateway.downstream.outlet import Outlet
 from gateway.protocol import errors
 from gateway.protocol.call import Call, InputRequired, Retry
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields
-from gateway.tasks import Tasks
 
 
 async def put(
@@ -32,7 +32,7 @@ async def put(
             raise UnansweredError(errors.INTERNAL_ERROR, message)
         responses[key] = answer
 
-    tasks = Tasks(McpError)
+    tasks = BackgroundTasks(McpError)
     waiting: set[Any] = {tasks.spawn(ask(key, *request)) for key, request in asked.requests.items()}
     try:
         while waiting and not (asked.withdrawn and asked.withdrawn.done()):

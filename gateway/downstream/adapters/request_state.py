@@ -7,9 +7,10 @@ import orjson
 from msgspec import Raw
 
 from gateway import clock
-from gateway.protocol import bounds, errors, wire
+from gateway.protocol import errors
 from gateway.protocol.call import Call, InputRequired, Retry
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import bounds, wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.state.seal import Sealer
 
 _PURPOSE = "request-state"

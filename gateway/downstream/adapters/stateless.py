@@ -8,6 +8,7 @@ from functools import partial
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from gateway.background import paced
 from gateway.bounded import Bounded
 from gateway.config.model import Limits
 from gateway.config.settings import Settings
@@ -15,15 +16,15 @@ from gateway.downstream import reading
 from gateway.downstream.adapters import request_state, stateless_tasks
 from gateway.downstream.adapters.base import Adapter, Answer, check_questions, split_meta
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import capabilities, errors, headers, methods, revisions, tasks, wire
+from gateway.protocol import capabilities, errors, methods, revisions, tasks
 from gateway.protocol.call import Call, InputRequired, Progress, Result, Retry
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import headers, wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
-from gateway.tasks import paced
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.trail import Trail
 

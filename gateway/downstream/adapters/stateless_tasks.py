@@ -4,11 +4,12 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from gateway.protocol import capabilities, errors, methods, tasks, wire
+from gateway.protocol import capabilities, errors, methods, tasks
 from gateway.protocol.call import Call
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 

@@ -11,7 +11,7 @@ from gateway.routing.changes.listener import Listener
 
 
 @dataclass(slots=True, eq=False)
-class Session:
+class ClientSession:
     """What its id says, what has been stored since, and what is live on this replica."""
 
     id: str

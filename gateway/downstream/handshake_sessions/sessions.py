@@ -13,17 +13,18 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
+from gateway.background import BackgroundTasks, paced
 from gateway.config.settings import Settings
-from gateway.downstream.handshake_sessions.session import Session
-from gateway.protocol import capabilities, errors, wire
+from gateway.downstream.handshake_sessions.session import ClientSession
+from gateway.protocol import capabilities, errors
 from gateway.protocol.call import Call
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.routing.backend import ClientEvent
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster, Emit
 from gateway.state.seal import Sealer
-from gateway.tasks import Tasks, paced
 
 _PURPOSE = "session"
 _FORGET_AFTER = 120
@@ -44,7 +45,7 @@ class Sessions:
         router: Router,
         sealer: Sealer,
         cluster: Cluster,
-        known: dict[str, Session],
+        known: dict[str, ClientSession],
     ) -> None:
         self._settings = settings
         self._router = router
@@ -52,11 +53,11 @@ class Sessions:
         self._cluster = cluster
         self.known = known
         """By id."""
-        self._by_token: dict[str, Session] = {}
+        self._by_token: dict[str, ClientSession] = {}
         self._added = 0
         self._loading: dict[str, asyncio.Task[None]] = {}
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
         cluster.serve("session", self._on_change)
         cluster.on_recovery(self._reload)
 
@@ -67,9 +68,9 @@ class Sessions:
     def start(self) -> None:
         self._tasks.spawn(self._sweep_regularly())
 
-    def create(self, revision: str, call: Call, stored: bool, client: str) -> Session:
+    def create(self, revision: str, call: Call, stored: bool, client: str) -> ClientSession:
         expires = clock.wall() + self._settings.config.timeouts.session
-        session = Session(
+        session = ClientSession(
             secrets.token_urlsafe(12),
             revision,
             call.capabilities,
@@ -81,7 +82,7 @@ class Sessions:
         session.seen_at = clock.now()
         return self._keep(session)
 
-    def _keep(self, session: Session) -> Session:
+    def _keep(self, session: ClientSession) -> ClientSession:
         self._make_room(_SESSION_BYTES + 2 * len(session.capabilities.raw))
         return self.known.setdefault(session.id, session)
 
@@ -91,7 +92,7 @@ class Sessions:
             self._added, self._by_token = size, {}
             self._sweep(0)
 
-    def token(self, session: Session) -> str:
+    def token(self, session: ClientSession) -> str:
         fields = session.id, session.revision, session.capabilities.raw, session.caller
         sealed = wire.encode((*fields, session.expires, session.client))
         token = self._sealer.seal_text(_PURPOSE, sealed)
@@ -99,7 +100,7 @@ class Sessions:
         self._by_token[token] = session
         return token
 
-    def recall(self, token: str, caller: str) -> Session | None:
+    def recall(self, token: str, caller: str) -> ClientSession | None:
         """The session, if it is in memory and this caller may use it."""
         session = self._by_token.get(token)
         if session is None or session.ended or session.caller != caller:
@@ -107,7 +108,7 @@ class Sessions:
         session.seen_at = clock.now()
         return session if clock.wall() < session.expires else None
 
-    async def find(self, token: str, caller: str) -> Session:
+    async def find(self, token: str, caller: str) -> ClientSession:
         if token not in self._by_token and (opened := self._sealer.open_text(_PURPOSE, token)):
             self._make_room(len(token))
             id, revision, declared, owner, expires, *client = wire.items(Raw(opened)) or []
@@ -115,7 +116,9 @@ class Sessions:
             id, revision, owner = map(wire.value, (id, revision, owner))
             session = self.known.get(id)
             if session is None:
-                session = self._keep(Session(id, revision, found, owner, float(bytes(expires))))
+                session = self._keep(
+                    ClientSession(id, revision, found, owner, float(bytes(expires)))
+                )
                 session.client = wire.value(client[0]) if client else ""
                 session.seen_at = clock.now()
                 self._loading[id] = self._tasks.spawn(self._load(session))
@@ -127,7 +130,7 @@ class Sessions:
         message = "Unknown or ended session; begin a new one with initialize"
         raise McpError(errors.INVALID_REQUEST, message, status=404)
 
-    async def _load(self, session: Session) -> None:
+    async def _load(self, session: ClientSession) -> None:
         try:
             if await self._cluster.get(f"ended:{session.id}"):
                 await self._apply(session, {"ended": True})
@@ -145,7 +148,7 @@ class Sessions:
         for session in self.known.values():
             self._tasks.spawn(self._load(session))
 
-    async def change(self, session: Session, **change: Any) -> None:
+    async def change(self, session: ClientSession, **change: Any) -> None:
         """Apply `ended`, `level`, `subscribe` or `unsubscribe` here and on every replica."""
         cluster, turn = self._cluster, f"changing:{session.id}"
         if not (cluster.shared and session.stored) or "ended" in change:
@@ -161,7 +164,7 @@ class Sessions:
             finally:
                 await cluster.release(turn)
 
-    async def _change(self, session: Session, change: dict[str, Any]) -> None:
+    async def _change(self, session: ClientSession, change: dict[str, Any]) -> None:
         await self._apply(session, change)
         # Stored first, so that a replica that reads the session just now misses nothing.
         if session.stored:
@@ -186,7 +189,7 @@ class Sessions:
             if change.get(key):
                 self._router.client_did(id, event)
 
-    async def _apply(self, session: Session, change: dict[str, Any]) -> None:
+    async def _apply(self, session: ClientSession, change: dict[str, Any]) -> None:
         session.level = change.get("level", session.level)
         session.uris.update(change.get("subscribe", ()))
         for uri in change.get("unsubscribe", ()):
@@ -205,13 +208,13 @@ class Sessions:
         if session.stream:
             await self.resubscribe(session)
 
-    async def announce(self, session: Session, **event: Any) -> None:
+    async def announce(self, session: ClientSession, **event: Any) -> None:
         """Pass on `roots` or `cancel`, which concern whichever replica holds something live."""
         await self._apply(session, event)
         if self._cluster.shared:
             await self._cluster.tell_others("session", wire.encode((session.id, event)))
 
-    def listener(self, session: Session, call: Call) -> Listener:
+    def listener(self, session: ClientSession, call: Call) -> Listener:
         # Any part of the request would keep its whole body in memory.
         call = replace(call, params={}, meta=None, progress=None)
         if session.listener is None:
@@ -220,7 +223,7 @@ class Sessions:
             session.listener.call = call
         return session.listener
 
-    async def resubscribe(self, session: Session) -> None:
+    async def resubscribe(self, session: ClientSession) -> None:
         """Place the subscriptions that were made before a restart, or on another replica."""
 
         async def place(listener: Listener, uri: str) -> None:
@@ -230,12 +233,12 @@ class Sessions:
         if (listener := session.listener) and (new := session.uris - listener.watches.keys()):
             await paced(partial(place, listener), new)
 
-    def _drop_listener(self, session: Session) -> None:
+    def _drop_listener(self, session: ClientSession) -> None:
         if session.listener:
             self._router.forget(session.listener)
             session.listener = None
 
-    def forget(self, session: Session) -> None:
+    def forget(self, session: ClientSession) -> None:
         self._drop_listener(session)
         self.known.pop(session.id, None)
 
@@ -259,7 +262,7 @@ class Sessions:
         await self._tasks.close()
 
 
-def _sender(session: Session) -> Callable[[str, wire.Fields], None]:
+def _sender(session: ClientSession) -> Callable[[str, wire.Fields], None]:
     def send(method: str, params: wire.Fields) -> None:
         if session.stream:
             session.stream.notify(method, params)

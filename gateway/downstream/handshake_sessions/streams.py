@@ -8,16 +8,17 @@ import orjson
 from msgspec import Raw
 
 from gateway import clock
+from gateway.background import BackgroundTasks
 from gateway.config.settings import Settings
-from gateway.downstream.handshake_sessions.session import Session
-from gateway.protocol import errors, methods, older, wire
+from gateway.downstream.handshake_sessions.session import ClientSession
+from gateway.protocol import errors, methods, older
 from gateway.protocol.call import wants_log
 from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields, Message
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields, Message
 from gateway.state import names
 from gateway.state.interface import Cluster, Emit, ReplicaGoneError
-from gateway.tasks import Tasks
 
 _NOTHING, _DELIVERED = b"", b"1"
 _LEFT_AFTER = 120
@@ -30,9 +31,9 @@ class Streams:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self._settings = settings
         self._cluster = cluster
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, ClientSession] = {}
         self.asked: dict[tuple[str, object], asyncio.Future[Message]] = {}
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         cluster.serve("stream", self._on_stream)
         cluster.serve("answer", self._on_answer)
         cluster.serve("left", self._on_left)
@@ -44,7 +45,7 @@ class Streams:
             if session.stream:
                 self._tasks.spawn(self.opened(session))
 
-    async def opened(self, session: Session) -> None:
+    async def opened(self, session: ClientSession) -> None:
         """A session has one stream, the newest, so that it hears each notice once."""
         if self._cluster.shared and session.stored:
             await self._relay(session.id, _NOTHING)
@@ -186,7 +187,7 @@ def _kept(reply: Message, claim: Claim) -> Message:
     return wire.parse(data)
 
 
-def _send(session: Session, message: bytes) -> bool:
+def _send(session: ClientSession, message: bytes) -> bool:
     """Log messages outside any call are filtered here, where the session's level is known."""
     if session.level:
         parsed = wire.parse(message)

@@ -7,16 +7,17 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw
 
+from gateway.background import BackgroundTasks
 from gateway.downstream.front import Front, call_for, is_stateless
-from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.downstream.outlet import Outlet
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call
 from gateway.protocol.caller import LOCAL, Caller
 from gateway.protocol.claim import Claim
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Message
-from gateway.tasks import Tasks
 
 
 class Duplex:
@@ -34,11 +35,11 @@ class Duplex:
         self._outlet = outlet
         self._put = put
         """Sends an answer, waiting while the client is behind with its reading."""
-        self._session: Session | None = None
+        self._session: ClientSession | None = None
         self._greeting: asyncio.Task[None] | None = None
         self._stateless: dict[asyncio.Task[None], Message] = {}
-        self._requests = Tasks()
-        self._stream = Tasks()
+        self._requests = BackgroundTasks()
+        self._stream = BackgroundTasks()
 
     @property
     def busy(self) -> bool:

@@ -8,16 +8,17 @@ import threading
 from contextlib import suppress
 
 from gateway import clock
+from gateway.background import BackgroundTasks, wait_while
 from gateway.downstream import reading
 from gateway.downstream.front import Front
 from gateway.downstream.outlet import Outlet
 from gateway.downstream.transports.duplex import Duplex
-from gateway.protocol import errors, framing, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call
 from gateway.protocol.caller import LOCAL
 from gateway.protocol.claim import Claim
+from gateway.protocol.encoding import framing, wire
 from gateway.protocol.errors import McpError
-from gateway.tasks import Tasks, wait_while
 
 _CHUNK = 1 << 16
 _POLL = 0.02
@@ -37,7 +38,7 @@ class StdioFront(Outlet):
         self._queued = self._written = 0
         self._read_ahead = threading.Semaphore(4)
         self._input: asyncio.Queue[bytes] = asyncio.Queue()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         self._tasks.spawn(self._take_input())
         self.ended = asyncio.Event()
         for work in (self._read, self._write):

@@ -18,7 +18,7 @@ class SourceFile(msgspec.Struct, frozen=True):
     executable: bool = False
 
 
-class Source(msgspec.Struct, frozen=True):
+class PromptSource(msgspec.Struct, frozen=True):
     """What a library gives in place of a rendered prompt when it is asked for the source."""
 
     template: Template

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
+from gateway.background import BackgroundTasks
 from gateway.replicas.redis.link import EVERYONE, Link
-from gateway.replicas.redis.mail import Kind, Letter, Mail
+from gateway.replicas.redis.mail import Letter, Mail, MailKind
 from gateway.state.interface import Emit, Handler, ReplicaGoneError
-from gateway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ PROBE_SECONDS = 0.25
 
 
 @dataclass
-class Call:
+class RemoteCall:
     """One end of a call between this replica and `peer`."""
 
     peer: str
@@ -41,9 +41,9 @@ class Calls:
         self._mail = mail
         self._on_caught_up = on_caught_up
         self._ids = (f"{link.replica}.{number}" for number in count())
-        self._open: dict[str, Call] = {}
+        self._open: dict[str, RemoteCall] = {}
         self._strangers: set[str] = set()
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -53,32 +53,32 @@ class Calls:
             return await self.handlers[topic](payload, on_event)
         name, sent = next(self._ids), None
         if self._link.answering and replica not in (self._link.replica, EVERYONE):
-            sent = self._mail.send(replica, Kind.ASK, name, topic=topic, body=payload)
+            sent = self._mail.send(replica, MailKind.ASK, name, topic=topic, body=payload)
         if sent is None:
             raise ReplicaGoneError(replica, delivered=False)
-        call = self._open[name] = Call(replica)
+        call = self._open[name] = RemoteCall(replica)
         try:
             if (receivers := await sent) == 0 or isinstance(receivers, Exception):
                 raise ReplicaGoneError(replica, delivered=isinstance(receivers, TimeoutError))
             while (letter := await call.letters.get()) and letter.body is not None:
-                if letter.kind is Kind.ANSWER:
+                if letter.kind is MailKind.ANSWER:
                     return letter.body
                 on_event(letter.body)
-            refused = letter is not None and letter.kind is Kind.REFUSE
+            refused = letter is not None and letter.kind is MailKind.REFUSE
             raise ReplicaGoneError(replica, delivered=not refused)
         except BaseException:
-            self._mail.send(replica, Kind.DROP, name)
+            self._mail.send(replica, MailKind.DROP, name)
             raise
         finally:
             del self._open[name]
 
     async def tell(self, topic: str, payload: bytes) -> None:
         name = next(self._ids)
-        sent = self._mail.send(EVERYONE, Kind.TELL, name, topic=topic, body=payload)
+        sent = self._mail.send(EVERYONE, MailKind.TELL, name, topic=topic, body=payload)
         if sent is None or not self._link.answering:
             self.untold = True
             return
-        call = self._open[name] = Call(EVERYONE)
+        call = self._open[name] = RemoteCall(EVERYONE)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(TELL_SECONDS):
@@ -107,22 +107,22 @@ class Calls:
                     lasting[call.peer].append(name)
             earlier = set(self._open)
             for peer, names in lasting.items():
-                sent = self._mail.send(peer, Kind.PROBE, *names)
+                sent = self._mail.send(peer, MailKind.PROBE, *names)
                 if sent is not None and await sent == 0:
                     # By way of Redis, so that it comes after any answer that the peer still sent.
-                    self._mail.send(self._link.replica, Kind.DROP, *names)
+                    self._mail.send(self._link.replica, MailKind.DROP, *names)
 
     def read(self, letter: Letter) -> None:
         mine = letter.sender == self._link.replica
         match letter.kind:
-            case Kind.ASK | Kind.TELL if not mine:
+            case MailKind.ASK | MailKind.TELL if not mine:
                 self._begin(letter)
-            case Kind.CAUGHT_UP if not mine:
+            case MailKind.CAUGHT_UP if not mine:
                 self._on_caught_up()
-            case Kind.PROBE:
+            case MailKind.PROBE:
                 if unknown := [name for name in letter.calls if name not in self._open]:
-                    self._mail.send(letter.sender, Kind.DROP, *unknown)
-            case Kind.EVENT | Kind.ANSWER | Kind.TOLD | Kind.REFUSE | Kind.DROP:
+                    self._mail.send(letter.sender, MailKind.DROP, *unknown)
+            case MailKind.EVENT | MailKind.ANSWER | MailKind.TOLD | MailKind.REFUSE | MailKind.DROP:
                 for name in letter.calls:
                     if name in self._open:
                         _pass_on(self._open[name], letter)
@@ -136,34 +136,34 @@ class Calls:
                 letter.sender,
             )
         if handler is None or letter.body is None:
-            self._mail.send(letter.sender, Kind.REFUSE, *letter.calls)
-        elif letter.kind is Kind.TELL:
+            self._mail.send(letter.sender, MailKind.REFUSE, *letter.calls)
+        elif letter.kind is MailKind.TELL:
             self._tasks.spawn(self._hear(letter, handler, letter.body))
         else:
             name = letter.calls[0]
             work = self._tasks.spawn(self._answer(letter.sender, name, handler, letter.body))
-            self._open[name] = Call(letter.sender, work=work)
+            self._open[name] = RemoteCall(letter.sender, work=work)
             work.add_done_callback(lambda _: self._finish(name, work))
 
     async def _hear(self, letter: Letter, handler: Handler, payload: bytes) -> None:
         try:
             await handler(payload, lambda _event: None)
         finally:
-            self._mail.send(letter.sender, Kind.TOLD, *letter.calls)
+            self._mail.send(letter.sender, MailKind.TOLD, *letter.calls)
 
     async def _answer(self, asker: str, name: str, handler: Handler, payload: bytes) -> None:
         def emit(event: bytes) -> None:
-            self._mail.send(asker, Kind.EVENT, name, body=event)
+            self._mail.send(asker, MailKind.EVENT, name, body=event)
 
-        self._mail.send(asker, Kind.ANSWER, name, body=await handler(payload, emit))
+        self._mail.send(asker, MailKind.ANSWER, name, body=await handler(payload, emit))
 
     def _finish(self, name: str, work: asyncio.Task[None]) -> None:
         call = self._open.pop(name)
         if work.cancelled() or work.exception() is not None:
-            self._mail.send(call.peer, Kind.DROP, name)
+            self._mail.send(call.peer, MailKind.DROP, name)
 
 
-def _pass_on(call: Call, letter: Letter | None) -> None:
+def _pass_on(call: RemoteCall, letter: Letter | None) -> None:
     if call.work is None:
         call.letters.put_nowait(letter)
     else:

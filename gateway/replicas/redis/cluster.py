@@ -7,16 +7,16 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from gateway.background import BackgroundTasks
 from gateway.replicas.redis import presence
 from gateway.replicas.redis.calls import Calls
 from gateway.replicas.redis.claims import RECORD_SECONDS, Claims
 from gateway.replicas.redis.link import EVERYONE, AwayError, Link
-from gateway.replicas.redis.mail import Kind, Mail
+from gateway.replicas.redis.mail import Mail, MailKind
 from gateway.replicas.redis.values import Values
 from gateway.state.interface import Emit, Handler
 from gateway.state.names import new_replica
 from gateway.state.seal import Sealer
-from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class RedisCluster:
         self._callbacks: list[Callable[[], None]] = []
         self._replicas = 0
         self._started = False
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         metrics.redis_up.read = lambda: {(): float(self._up)}
 
     @property
@@ -141,7 +141,7 @@ class RedisCluster:
     async def _catch_up(self) -> None:
         if await self._values.catch_up() or self._calls.untold:
             self._calls.untold = False
-            self._mail.send(EVERYONE, Kind.CAUGHT_UP)
+            self._mail.send(EVERYONE, MailKind.CAUGHT_UP)
 
     def _recovered(self) -> None:
         for callback in self._callbacks:

@@ -11,9 +11,9 @@ from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 from redis.exceptions import RedisError
 
+from gateway.background import backoff
 from gateway.replicas.redis.client import new_client
 from gateway.replicas.redis.pipeline import Argument, Pipeline
-from gateway.tasks import backoff
 from gateway.telemetry.redact import redact
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class AwayError(Exception):
     """Redis is away, did not answer in time, or refused the command."""
 
 
-class Owner(Protocol):
+class LinkObserver(Protocol):
     """What a link tells of its connections and of the messages that arrive."""
 
     async def keep_up(self) -> None:
@@ -86,7 +86,7 @@ class Link:
             log.warning("Redis cannot be used, so this replica serves alone: %s", problem)
         self.last_error = problem
 
-    async def run(self, owner: Owner) -> None:
+    async def run(self, owner: LinkObserver) -> None:
         for attempt in count():
             client = new_client(self._url)
             messages = client.pubsub()
@@ -114,7 +114,7 @@ class Link:
             for _ in channels:
                 await messages.get_message(timeout=None)
 
-    async def _serve(self, owner: Owner, client: Redis, messages: PubSub) -> None:
+    async def _serve(self, owner: LinkObserver, client: Redis, messages: PubSub) -> None:
         self._pipeline = pipeline = Pipeline(client, self.report)
         async with asyncio.TaskGroup() as group:
             group.create_task(pipeline.run())

@@ -26,7 +26,7 @@ return redis.call('PUBLISH', ARGV[1] .. 'to:' .. ARGV[2], ARGV[3])
 """
 
 
-class Kind(IntEnum):
+class MailKind(IntEnum):
     """What a letter is for."""
 
     ASK = 1
@@ -47,7 +47,7 @@ class Kind(IntEnum):
 class Letter(msgspec.Struct):
     """One message between replicas, about the calls that it names."""
 
-    kind: Kind
+    kind: MailKind
     sender: str
     calls: list[str]
     topic: str = ""
@@ -69,7 +69,7 @@ class Mail:
         self._arrived: asyncio.Queue[bytes] = asyncio.Queue()
 
     def send(
-        self, to: str, kind: Kind, *calls: str, topic: str = "", body: bytes | None = None
+        self, to: str, kind: MailKind, *calls: str, topic: str = "", body: bytes | None = None
     ) -> asyncio.Future[Any] | None:
         """The future gives the number of receivers. None means that nothing was sent."""
         link = self._link
@@ -81,7 +81,7 @@ class Mail:
             else:
                 letter.parts = self._store(sealed)
         packed = msgspec.msgpack.encode(letter)
-        if kind in (Kind.ASK, Kind.PROBE):
+        if kind in (MailKind.ASK, MailKind.PROBE):
             return link.post("EVAL", _SEND, 0, link.prefix, to, packed)
         return link.post("PUBLISH", link.channel(to), packed)
 
@@ -109,7 +109,7 @@ class Mail:
         return parts
 
     async def _fetch(self, letter: Letter) -> bytes | None:
-        command = "GET" if letter.kind is Kind.TELL else "GETDEL"
+        command = "GET" if letter.kind is MailKind.TELL else "GETDEL"
         with suppress(AwayError):
             parts = [await self._link.call(command, self._name(part)) for part in letter.parts]
             return None if None in parts else b"".join(parts)

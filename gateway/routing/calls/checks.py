@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from gateway.protocol import errors, headers, methods, skills, wire
+from gateway.protocol import errors, methods, skills
 from gateway.protocol.call import Call
+from gateway.protocol.encoding import headers, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason

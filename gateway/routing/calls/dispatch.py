@@ -6,10 +6,11 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.cache.store import Entry
+from gateway.cache.store import CacheEntry
 from gateway.config.settings import Settings
-from gateway.protocol import errors, headers, methods, older, tasks, wire
+from gateway.protocol import errors, methods, older, tasks
 from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol.encoding import headers, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.methods import PROMPTS, TOOLS, Kind
@@ -17,13 +18,13 @@ from gateway.routing.calls import results
 from gateway.routing.calls.checks import problem, required_text
 from gateway.routing.calls.explain import Target, explained
 from gateway.routing.calls.reuse import Reuse
+from gateway.routing.calls.tasks.calls import TaskCalls, may_be_task, must_be_task
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.skill_guard import needs_guard
 from gateway.routing.catalog.view import Route, View, unknown
 from gateway.routing.mount import Mount
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
-from gateway.routing.tasks.calls import TaskCalls, may_be_task, must_be_task
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.trail import Trail
 
@@ -164,7 +165,9 @@ class Dispatcher:
             return None
         if kind is PROMPTS and error.code == errors.INVALID_PARAMS and noticed:
             outcome = await self._catalog.current(mount, kind, sent)
-            return sent if isinstance(outcome, Entry) and own in outcome.value.entries else None
+            return (
+                sent if isinstance(outcome, CacheEntry) and own in outcome.value.entries else None
+            )
         if kind is TOOLS and error.code == errors.HEADER_MISMATCH:
             listing = await self._catalog.relist(mount, kind, sent, anew=True)
             if listing and own in listing.entries:

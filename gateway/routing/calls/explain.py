@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError, NoResourceError
 from gateway.protocol.faults import Fault, UndeclaredError
 from gateway.protocol.methods import Kind

@@ -5,11 +5,12 @@ from functools import partial
 
 from msgspec import Raw
 
-from gateway.protocol import content, errors, methods, wire
+from gateway.protocol import content, errors, methods
 from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
-from gateway.protocol.wire import Fields
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
 from gateway.routing.naming import apps

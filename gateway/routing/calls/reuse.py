@@ -7,9 +7,10 @@ from functools import partial
 from msgspec import Raw
 
 from gateway import clock
-from gateway.cache.store import Cache, Entry, Shelf
-from gateway.protocol import methods, wire
+from gateway.cache.store import Cache, CacheEntry, Shelf
+from gateway.protocol import methods
 from gateway.protocol.call import Call, InputRequired, Reply, Result, as_result
+from gateway.protocol.encoding import wire
 from gateway.protocol.methods import Kind
 from gateway.routing.calls import results
 from gateway.routing.mount import Mount
@@ -34,7 +35,7 @@ class Reuse:
             return reply
         if "ttlMs" not in reply and kind is methods.PROMPTS:
             return reply
-        entry = _entry(mount, kind, reply) if keep else Entry(reply, 0)
+        entry = _entry(mount, kind, reply) if keep else CacheEntry(reply, 0)
         if entry.fresh_until:
             self._cache.store(shelf, _item(call), mount.backend.scope(call), entry, generation)
         return _hand_out(kind, entry)
@@ -42,10 +43,10 @@ class Reuse:
     async def _through_cache(self, shelf: Shelf, mount: Mount, kind: Kind, call: Call) -> Reply:
         """For a backend that has given a reusable answer, or has not yet given any."""
 
-        async def load() -> Entry:
+        async def load() -> CacheEntry:
             reply = results.checked(mount, kind, await mount.call(call), self._empty)
             if isinstance(reply, InputRequired):
-                return Entry(reply, 0)
+                return CacheEntry(reply, 0)
             return _entry(mount, kind, reply)
 
         if not mount.backend.located(call):
@@ -53,7 +54,7 @@ class Reuse:
         item, scope = _item(call), mount.backend.scope(call)
         found = self._cache.fresh(shelf, item, scope)
         if found is None:
-            fetch: Callable[[], Awaitable[Entry]] = load
+            fetch: Callable[[], Awaitable[CacheEntry]] = load
             if shared := mount.shared(call.method):
                 fetch = partial(shared.through, item, load, _pack, _unpack)
             found = await self._cache.fetch(shelf, item, scope, fetch)
@@ -64,18 +65,18 @@ def _item(call: Call) -> str:
     return hashlib.sha256(wire.encode(call.params)).hexdigest()
 
 
-def _entry(mount: Mount, kind: Kind, result: Result) -> Entry:
+def _entry(mount: Mount, kind: Kind, result: Result) -> CacheEntry:
     server = mount.server
     supplied = server.prompt_ttl if kind is methods.PROMPTS else server.cache_ttl
     ttl = result["ttlMs"] / 1000 if "ttlMs" in result else supplied
     public = result.get("cacheScope") == "public"
     if not ttl:
-        return Entry(result, 0, public)
+        return CacheEntry(result, 0, public)
     until = clock.now() + ttl
-    return Entry(result, len(wire.encode(result)), public, until, until)
+    return CacheEntry(result, len(wire.encode(result)), public, until, until)
 
 
-def _hand_out(kind: Kind, entry: Entry) -> Result:
+def _hand_out(kind: Kind, entry: CacheEntry) -> Result:
     result = dict(entry.value)
     if kind is methods.RESOURCES or "ttlMs" in result:
         result["ttlMs"] = max(0, int((entry.hinted_until - clock.now()) * 1000))
@@ -83,12 +84,12 @@ def _hand_out(kind: Kind, entry: Entry) -> Result:
     return result
 
 
-def _pack(entry: Entry) -> bytes:
+def _pack(entry: CacheEntry) -> bytes:
     return wire.encode(entry.value)
 
 
-def _unpack(data: bytes, until: float) -> Entry:
+def _unpack(data: bytes, until: float) -> CacheEntry:
     result = as_result(wire.fields(Raw(data)) or {})
     if "cacheScope" in result:
         result["cacheScope"] = "public"
-    return Entry(result, len(data), True, until, until)
+    return CacheEntry(result, len(data), True, until, until)

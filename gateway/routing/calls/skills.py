@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from gateway import clock
 from gateway.config.settings import Settings
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, InputRequired, Result
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault, UndeclaredError
 from gateway.protocol.methods import RESOURCES, SKILLS

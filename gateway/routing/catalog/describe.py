@@ -5,7 +5,7 @@ import asyncio
 from gateway import clock
 from gateway.protocol import capabilities, methods, skills
 from gateway.protocol.call import Call, Result
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding.wire import Fields
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
 from gateway.telemetry.trail import Trail

@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.cache.store import Cache, Entry
+from gateway.cache.store import Cache, CacheEntry
 from gateway.config.settings import Settings
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
@@ -20,7 +20,7 @@ from gateway.routing.mount import Mount
 from gateway.routing.naming.listing import UNDECLARED, Listing
 from gateway.telemetry.metrics import Metrics
 
-Outcome = Entry | McpError
+Outcome = CacheEntry | McpError
 
 _RELIST_EVERY = 1.0
 """How often errors may cause a list, for one backend and scope."""
@@ -47,7 +47,7 @@ class Catalog:
         self.cache.keep_only({shelf for mount in mounts for shelf in mount.shelves.values()})
         self._relists.clear()
 
-    def last(self, mount: Mount, kind: Kind, call: Call) -> Entry | None:
+    def last(self, mount: Mount, kind: Kind, call: Call) -> CacheEntry | None:
         """The last list that this client may have seen, fresh or not."""
         shelf, cache = mount.shelves[kind.list_method], self.cache
         if not shelf.has_private:
@@ -57,7 +57,7 @@ class Catalog:
                 return entry
         return None
 
-    def settled(self, mount: Mount, kind: Kind, call: Call) -> Entry | None:
+    def settled(self, mount: Mount, kind: Kind, call: Call) -> CacheEntry | None:
         """This scope's list, if neither a notice nor a failure has come since it was asked for."""
         shelf = mount.shelves[kind.list_method]
         entry = self.cache.last(shelf, None, scope_of(mount, call))
@@ -68,7 +68,7 @@ class Catalog:
         entry = self.last(mount, kind, call)
         return entry.value if entry else None
 
-    def _fresh(self, mount: Mount, kind: Kind, call: Call) -> Entry | None:
+    def _fresh(self, mount: Mount, kind: Kind, call: Call) -> CacheEntry | None:
         if not mount.backend.located(call):
             return None
         return self.cache.fresh(mount.shelves[kind.list_method], None, scope_of(mount, call))
@@ -95,7 +95,7 @@ class Catalog:
     async def _ask(self, mount: Mount, kind: Kind, call: Call, anew: bool) -> Outcome:
         call = call.derive(kind.list_method, {})
 
-        def fetch(again: bool) -> asyncio.Task[Entry]:
+        def fetch(again: bool) -> asyncio.Task[CacheEntry]:
             return mount.tasks.spawn(self._fetch(mount, kind, call, anew or again))
 
         try:
@@ -106,7 +106,7 @@ class Catalog:
         except McpError as error:
             return error
 
-    async def _fetch(self, mount: Mount, kind: Kind, call: Call, anew: bool) -> Entry:
+    async def _fetch(self, mount: Mount, kind: Kind, call: Call, anew: bool) -> CacheEntry:
         shelf = mount.shelves[kind.list_method]
         try:
             await mount.locate(call)
@@ -121,11 +121,11 @@ class Catalog:
         except Fault as fault:
             return self._in_spite_of(fault, mount, kind, call)
 
-    def _in_spite_of(self, fault: Fault, mount: Mount, kind: Kind, call: Call) -> Entry:
+    def _in_spite_of(self, fault: Fault, mount: Mount, kind: Kind, call: Call) -> CacheEntry:
         """A backend that lacks the capability has no list to fail. Raises the fault otherwise."""
         offer = mount.backend.offer(call)
         if offer and not offer.serves(kind.list_method):
-            return Entry(UNDECLARED, 0, hinted_until=math.inf)
+            return CacheEntry(UNDECLARED, 0, hinted_until=math.inf)
         last = self.last(mount, kind, call) if fault.cause is Cause.DENIED else None
         if last and not (last.public and fault.about_caller):
             last.failed_at = -math.inf
@@ -150,7 +150,7 @@ class Catalog:
             task = self._relists[key] = mount.tasks.spawn(self.current(mount, kind, listed, anew))
         await asyncio.wait([task])
         outcome = None if task.cancelled() else task.result()
-        if not isinstance(outcome, Entry):
+        if not isinstance(outcome, CacheEntry):
             return None
         found: Listing = self.known(mount, kind, call) or outcome.value
         return found
@@ -159,9 +159,9 @@ class Catalog:
         """The last known list, or a new one if a change has been announced since."""
         entry: Outcome | None = self.last(mount, kind, call)
         shelf = mount.shelves[kind.list_method]
-        if isinstance(entry, Entry) and entry.generation != shelf.generation:
+        if isinstance(entry, CacheEntry) and entry.generation != shelf.generation:
             entry = await self.current(mount, kind, call)
-        return entry.value if isinstance(entry, Entry) else None
+        return entry.value if isinstance(entry, CacheEntry) else None
 
     async def definitions(self, mount: Mount, kind: Kind, call: Call) -> Listing | None:
         return self.known(mount, kind, call) or await self.relist(mount, kind, call, anew=False)

@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 
 from gateway import clock
 from gateway.bounded import Bounded
-from gateway.cache.store import Entry
+from gateway.cache.store import CacheEntry
 from gateway.config.settings import Settings
-from gateway.protocol import errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, Result
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Encoded
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.methods import Kind
 from gateway.protocol.revisions import MISSING, STALE
-from gateway.protocol.wire import Encoded
-from gateway.routing.catalog import owners
+from gateway.routing.catalog import owners, task_support
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.catalog.owners import Part
 from gateway.routing.catalog.skill_guard import needs_guard
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
 from gateway.routing.naming.listing import UNDECLARED, Listing
-from gateway.routing.tasks import listed as task_lists
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.redact import redact
 from gateway.telemetry.trail import Trail
@@ -57,7 +57,7 @@ class _Parts:
     degraded: dict[str, list[str]] = field(default_factory=dict)
     failures: dict[Mount, McpError] = field(default_factory=dict)
 
-    def add(self, mount: Mount, kind: Kind, entry: Entry) -> None:
+    def add(self, mount: Mount, kind: Kind, entry: CacheEntry) -> None:
         self.lists.append((mount, entry.value))
         current = entry.generation == mount.shelves[kind.list_method].generation
         self.fresh_until = min(self.fresh_until, entry.fresh_until if current else 0)
@@ -123,7 +123,7 @@ class Merger:
         parts = _Parts(public=not self._settings.config.auth.enabled)
         for mount in mounts:
             outcome = outcomes[mount]
-            if isinstance(outcome, Entry):
+            if isinstance(outcome, CacheEntry):
                 parts.add(mount, kind, outcome)
             else:
                 self._stand_in(parts, view, mount, kind, call, outcome)
@@ -156,7 +156,7 @@ class Merger:
 
     def _encoded(self, view: View, kind: Kind, lists: list[Part], call: Call) -> Encoded:
         """All clients whose backends' lists and access rules are equal share one merge."""
-        cache, rules, optional = self._cache, call.caller.rules, task_lists.optional(lists, call)
+        cache, rules, optional = self._cache, call.caller.rules, task_support.optional(lists, call)
         signature = hashlib.sha256(wire.encode([(m.name, part.digest) for m, part in lists]))
         key = view, kind, rules, optional, signature.digest()
         while self._outdated:
@@ -165,7 +165,7 @@ class Merger:
         if entry is None:
             data = owners.encode(view, kind, lists, rules, optional)
             # Adapters may derive a second form of the same size.
-            entry = Entry(Encoded(data), len(data) * (2 if kind is methods.TOOLS else 1))
+            entry = CacheEntry(Encoded(data), len(data) * (2 if kind is methods.TOOLS else 1))
             # Once one of its lists has been replaced, nobody will ask for this merge again.
             outdate = self._outdated.append
             entry.sources = [weakref.ref(part, lambda _: outdate(key)) for _, part in lists]

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from gateway.protocol import methods, wire
+from gateway.protocol import methods
 from gateway.protocol.caller import Rules
+from gateway.protocol.encoding import wire
 from gateway.protocol.methods import Kind
+from gateway.routing.catalog import task_support
 from gateway.routing.catalog.view import View
 from gateway.routing.mount import Mount
 from gateway.routing.naming import names
 from gateway.routing.naming.entries import Definition
 from gateway.routing.naming.listing import Listing
-from gateway.routing.tasks import listed
 
 Part = tuple[Mount, Listing]
 
@@ -40,12 +41,16 @@ def _owners(
 
 
 def encode(
-    view: View, kind: Kind, parts: Iterable[Part], rules: Rules | None, optional: listed.Optional
+    view: View,
+    kind: Kind,
+    parts: Iterable[Part],
+    rules: Rules | None,
+    optional: task_support.Optional,
 ) -> bytes:
     """The JSON array that a caller with these rules gets."""
     extra = view.tools if kind is methods.TOOLS else {}
     bodies = [
-        listed.entry(
+        task_support.entry(
             definition.body if name == own else mount.names.renamed(kind, definition, name),
             mount,
             definition,

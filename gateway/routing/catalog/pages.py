@@ -9,10 +9,11 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.cache.store import Entry
+from gateway.cache.store import CacheEntry
 from gateway.config.settings import Settings
-from gateway.protocol import bounds, errors, methods, wire
+from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, InputRequired, Result
+from gateway.protocol.encoding import bounds, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
@@ -61,7 +62,7 @@ class ListReader:
         self._settings = settings
         self._dropped = metrics.dropped_entries
 
-    async def load(self, mount: Mount, kind: Kind, call: Call) -> Entry:
+    async def load(self, mount: Mount, kind: Kind, call: Call) -> CacheEntry:
         """`call` asks for the first page."""
         pages, cursors = _Pages(), set[object]()
         try:
@@ -78,13 +79,13 @@ class ListReader:
                 call = replace(call, params={"cursor": cursor})
         except UndeclaredError as error:
             until = clock.now() + _UNDECLARED_FOR
-            return Entry(UNDECLARED, 0, error.for_everyone, until, math.inf)
+            return CacheEntry(UNDECLARED, 0, error.for_everyone, until, math.inf)
         entry = self.parse(mount, kind, wire.encode(pages.arrays), pages.until, pages.public)
         if pages.announced and not pages.hinted:
             entry.fresh_until = clock.now() + self._settings.config.timeouts.handshake_list_reuse
         return entry
 
-    def _placeholder(self, mount: Mount, kind: Kind, array: Raw, advice: str) -> Entry:
+    def _placeholder(self, mount: Mount, kind: Kind, array: Raw, advice: str) -> CacheEntry:
         """It says nothing of what the backend has, so it never becomes the mount's latest list."""
         listing = mount.placeholders.get(kind)
         if listing is None or listing.placeholder != advice:
@@ -92,7 +93,7 @@ class ListReader:
             listing = Listing(digest=hashlib.sha256(pages + b"!").digest(), placeholder=advice)
             self._fill(listing, mount, kind, pages)
             mount.placeholders[kind] = listing
-        return Entry(listing, listing.size)
+        return CacheEntry(listing, listing.size)
 
     def _add(self, pages: _Pages, mount: Mount, kind: Kind, result: Result, more: bool) -> None:
         def too_long(limit: int, setting: str) -> Fault:
@@ -115,7 +116,7 @@ class ListReader:
 
     def parse(
         self, mount: Mount, kind: Kind, pages: bytes, until: float, public: bool = True
-    ) -> Entry:
+    ) -> CacheEntry:
         """`pages` is an array of each page's entries."""
         digest = hashlib.sha256(pages).digest()
         listing = mount.latest.get(kind)
@@ -124,7 +125,7 @@ class ListReader:
             listing = Listing(digest=digest, size=len(source), source=source)
             self._fill(listing, mount, kind, pages)
             mount.listed(kind, listing)
-        return Entry(listing, listing.size, public, until, until)
+        return CacheEntry(listing, listing.size, public, until, until)
 
     def _fill(self, listing: Listing, mount: Mount, kind: Kind, pages: bytes) -> None:
         nesting, malformed = self._settings.config.limits.nesting, 0

@@ -9,21 +9,22 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway.auth.inbound.rules import narrowed, rules_for
+from gateway.background import BackgroundTasks
 from gateway.config.model import Search
 from gateway.config.sections.server import CONNECT
 from gateway.config.settings import Settings
-from gateway.protocol import errors, wire
+from gateway.protocol import errors
 from gateway.protocol.call import Call, Endpoint, Result
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Encoded
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import TOOLS, Kind
 from gateway.protocol.revisions import SEARCH
-from gateway.protocol.wire import Encoded
-from gateway.routing.calls import search_tools
 from gateway.routing.catalog.merge import Merger
 from gateway.routing.catalog.view import View
 from gateway.routing.naming import apps
+from gateway.routing.tools import search_tools
 from gateway.search.searcher import Searcher
-from gateway.tasks import Tasks
 from gateway.telemetry.trail import Trail
 
 
@@ -46,7 +47,7 @@ class ListSearch:
         self._preparing: set[tuple[View, str]] = set()
         self._for_models = WeakKeyDictionary[Encoded, Encoded | None]()
         """Each list of tools without those that are hidden from models, if it has any."""
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
 
     def configure(self) -> None:
         config = self._settings.config

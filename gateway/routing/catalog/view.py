@@ -14,11 +14,11 @@ from gateway.protocol.errors import McpError, NoResourceError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
 from gateway.routing.catalog.lists import Catalog
-from gateway.routing.catalog.own_tools import OwnTool
 from gateway.routing.catalog.skill_guard import SkillGuard
 from gateway.routing.mount import Mount
 from gateway.routing.naming import apps, names
 from gateway.routing.naming.listing import Listing
+from gateway.routing.tools.own_tools import OwnTool
 
 Route = tuple[Mount, str]
 """An upstream, and its own name for what was asked."""

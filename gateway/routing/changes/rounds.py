@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from gateway import clock
+from gateway.background import wait_at_most
 from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Rules
@@ -14,7 +15,6 @@ from gateway.routing.catalog.lists import Catalog, scope_of
 from gateway.routing.changes.listener import Listener
 from gateway.routing.mount import Mount
 from gateway.routing.naming.listing import EMPTY, Listing
-from gateway.tasks import wait_at_most
 
 Known = dict[Kind, Listing]
 """The lists that a client was last told about."""

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from gateway.config.settings import Settings
 from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, Endpoint
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault, UndeclaredError
-from gateway.protocol.wire import Fields
 from gateway.routing.backend import Watch
 from gateway.routing.calls import results
 from gateway.routing.catalog.view import View, unknown

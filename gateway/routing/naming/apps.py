@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from gateway.protocol import wire
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.routing.naming.listing import Listing
 
 _PAGE_KEYS = ("ui/resourceUri", "openai/outputTemplate")

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from gateway.protocol import bounds, headers, methods, older, skills, wire
+from gateway.protocol import methods, older, skills
+from gateway.protocol.encoding import bounds, headers, wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.methods import Kind
-from gateway.protocol.wire import Fields
 from gateway.routing.naming import schemas
 from gateway.routing.naming.fixed_arguments import FixedArguments
 
@@ -19,7 +20,7 @@ from gateway.routing.naming.fixed_arguments import FixedArguments
 class Belonging(NamedTuple):
     """What ties an entry to the rest of its skill, or to the name of its file."""
 
-    origin: skills.Origin
+    origin: skills.PromptOrigin
     files: tuple[str, ...] = ()
 
 
@@ -196,14 +197,14 @@ def define(kind: Kind, name: str, entry: Fields) -> Definition:
     return Definition(body, name_ends, (), mirrors, wraps, read_only, task_support=support)
 
 
-def _origin(checked: Fields) -> skills.Origin | None:
+def _origin(checked: Fields) -> skills.PromptOrigin | None:
     try:
-        return msgspec.json.decode(checked["_meta"][skills.ORIGIN], type=skills.Origin)
+        return msgspec.json.decode(checked["_meta"][skills.ORIGIN], type=skills.PromptOrigin)
     except (KeyError, msgspec.ValidationError):
         return None
 
 
-def _skill(uri: str, body: bytes, origin: skills.Origin | None) -> Belonging:
+def _skill(uri: str, body: bytes, origin: skills.PromptOrigin | None) -> Belonging:
     if skills.root(uri) == uri or len(uri) > skills.LONGEST_URI:
         raise ValueError(f"its uri must end in /SKILL.md within {skills.LONGEST_URI} characters")
     try:
@@ -211,5 +212,5 @@ def _skill(uri: str, body: bytes, origin: skills.Origin | None) -> Belonging:
     except msgspec.ValidationError as error:
         raise ValueError(f"it is malformed: {error}") from None
     files = () if isinstance(skill.resources, str) else [each.uri for each in skill.resources]
-    named = skills.Origin(origin.digest if origin else "", skill.frontmatter.name, skill=True)
+    named = skills.PromptOrigin(origin.digest if origin else "", skill.frontmatter.name, skill=True)
     return Belonging(named, tuple(files))

@@ -8,8 +8,9 @@ from gateway.auth.inbound.rules import Filter
 from gateway.config.model import Config
 from gateway.config.sections.server import CONNECT, OWN_CONNECT
 from gateway.config.sections.tool_rules import passes
-from gateway.protocol import methods, skills, wire
+from gateway.protocol import methods, skills
 from gateway.protocol.caller import Caller, Rules
+from gateway.protocol.encoding import wire
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import apps, names
 from gateway.routing.naming.entries import Definition

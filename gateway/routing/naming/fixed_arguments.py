@@ -9,9 +9,10 @@ from typing import Any
 from msgspec import Raw
 
 from gateway.config.bare import Bare
-from gateway.protocol import errors, headers, wire
+from gateway.protocol import errors
+from gateway.protocol.encoding import headers, wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Fields
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _MOST_CHARACTERS = 16_384

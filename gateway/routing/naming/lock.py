@@ -10,7 +10,8 @@ from typing import Any, Self
 from msgspec import Raw
 
 from gateway.config.errors import ConfigError
-from gateway.protocol import methods, wire
+from gateway.protocol import methods
+from gateway.protocol.encoding import wire
 from gateway.routing.naming import canonical, entries
 from gateway.state.files import write_whole
 

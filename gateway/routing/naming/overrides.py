@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from msgspec import Raw
 
 from gateway.config.model import Override
-from gateway.protocol import methods, wire
+from gateway.protocol import methods
+from gateway.protocol.encoding import wire
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import entries, fixed_arguments
 from gateway.routing.naming.entries import Definition

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from msgspec import Raw
 
-from gateway.protocol import wire
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _BOUNDS = {f"format{kind}{end}imum" for kind in ("", "Exclusive") for end in ("Min", "Max")}

@@ -12,8 +12,9 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from gateway.auth.inbound.rules import Filter
-from gateway.protocol import methods, skills, wire
+from gateway.protocol import methods, skills
 from gateway.protocol.caller import Rules
+from gateway.protocol.encoding import wire
 from gateway.protocol.methods import Kind
 from gateway.routing.naming.exposure import Exposure
 from gateway.routing.naming.listing import EMPTY, Listing

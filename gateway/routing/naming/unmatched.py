@@ -13,7 +13,7 @@ from itertools import chain, islice
 
 from gateway.auth.inbound.rules import SEPARATOR, Filter
 from gateway.config.errors import Notice, dotted
-from gateway.config.model import Config, Server
+from gateway.config.model import Config, ServerConfig
 from gateway.config.spelling import nearest, suggestion
 from gateway.protocol import methods
 from gateway.protocol.methods import Kind
@@ -187,7 +187,7 @@ def _qualified(
     yield Notice(where, f"{glob!r} fits no server's prefix, so it matches nothing", meant)
 
 
-def _of_server(name: str, server: Server, head: str) -> Iterator[_Rule]:
+def _of_server(name: str, server: ServerConfig, head: str) -> Iterator[_Rule]:
     """The rules in a server's entry, which take its own names."""
 
     def rule(key: str, pattern: str, test: Callable[[str], bool], *kinds: Kind) -> _Rule:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from gateway import clock
-from gateway.protocol import methods, wire
+from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.capabilities import Capabilities
+from gateway.protocol.encoding import wire
 from gateway.upstream.limiter import Flight
 
 _AFTERLIFE = 10

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from gateway import clock
+from gateway.background import backoff
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
-from gateway.tasks import backoff
 from gateway.upstream.settings import UpstreamSettings
 
 Listen = Callable[[Callable[[], None]], Awaitable[None]]

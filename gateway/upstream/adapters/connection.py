@@ -7,16 +7,17 @@ from collections.abc import Callable, Container
 from typing import Protocol
 
 from gateway import clock
-from gateway.protocol import methods, revisions, wire
+from gateway.background import BackgroundTasks, wait_at_most
+from gateway.protocol import methods, revisions
 from gateway.protocol.call import Call, Reply, Result, wants_log
 from gateway.protocol.capabilities import Offer
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.lenient import own_id
+from gateway.protocol.encoding.wire import Fields, Message
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
-from gateway.protocol.lenient import own_id
 from gateway.protocol.methods import Kind
-from gateway.protocol.wire import Fields, Message
 from gateway.routing.backend import Watch
-from gateway.tasks import Tasks, wait_at_most
 from gateway.upstream.adapters.cancelled import CancelledCalls
 from gateway.upstream.adapters.channel import Listen, keep_open
 from gateway.upstream.adapters.held_tasks import HeldTasks
@@ -55,7 +56,7 @@ class Connection(ABC):
     for_all: bool
     """Whether it can hold nobody's state, or was configured to serve all callers."""
 
-    def __init__(self, chores: Tasks, transport: Transport) -> None:
+    def __init__(self, chores: BackgroundTasks, transport: Transport) -> None:
         self._chores = chores
         self.settings = transport.settings
         self.transport = transport
@@ -77,7 +78,7 @@ class Connection(ABC):
         self._bare_meta = wire.NULL
         self._quiet: asyncio.Event | None = None
         self._heard: frozenset[str] = frozenset()
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
         self._attach()
 
     def _attach(self) -> None:

@@ -2,9 +2,10 @@
 
 import orjson
 
-from gateway.protocol import methods, tasks, wire
+from gateway.protocol import methods, tasks
 from gateway.protocol.call import InputRequired, Retry
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.upstream.roots import Roots
 
 _MARK = "\0roots"

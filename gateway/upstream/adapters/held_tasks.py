@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway import clock
-from gateway.protocol import methods, tasks, wire
+from gateway.protocol import methods, tasks
 from gateway.protocol.call import Call
-from gateway.protocol.wire import Fields
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Fields
 from gateway.upstream.settings import UpstreamSettings
 
 _TIME_TO_FETCH = 60

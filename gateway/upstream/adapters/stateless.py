@@ -10,13 +10,14 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.protocol import capabilities, errors, headers, methods, revisions, tasks, wire
+from gateway.background import BackgroundTasks
+from gateway.protocol import capabilities, errors, methods, revisions, tasks
 from gateway.protocol.call import Call, InputRequired, Reply, Result, Retry
 from gateway.protocol.capabilities import Offer
+from gateway.protocol.encoding import headers, wire
+from gateway.protocol.encoding.wire import Fields, Message
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
-from gateway.protocol.wire import Fields, Message
-from gateway.tasks import Tasks
 from gateway.upstream.adapters import fixed_roots
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.uri_groups import UriGroup, UriGroups
@@ -84,7 +85,9 @@ class Stateless(Connection):
     stateless = True
     for_all = True
 
-    def __init__(self, chores: Tasks, transport: Transport, discovered: Fields | None) -> None:
+    def __init__(
+        self, chores: BackgroundTasks, transport: Transport, discovered: Fields | None
+    ) -> None:
         super().__init__(chores, transport)
         transport.stateless = True
         self._learn(discovered)

@@ -8,9 +8,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from gateway.background import wait_while
 from gateway.protocol.faults import Fault
 from gateway.protocol.reasons import Reason
-from gateway.tasks import wait_while
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.settings import UpstreamSettings
 

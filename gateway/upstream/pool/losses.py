@@ -11,13 +11,14 @@ import logging
 from msgspec import Raw
 
 from gateway import clock
-from gateway.protocol import methods, wire
+from gateway.background import BackgroundTasks
+from gateway.protocol import methods
 from gateway.protocol.call import Call, InputRequired, Reply
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.revisions import RESTARTED
 from gateway.state.interface import Store
-from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Counter
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.key import Key
@@ -34,7 +35,7 @@ class Losses:
     """Owns the marks of one upstream's sessions."""
 
     def __init__(
-        self, settings: UpstreamSettings, store: Store, count: Counter, chores: Tasks
+        self, settings: UpstreamSettings, store: Store, count: Counter, chores: BackgroundTasks
     ) -> None:
         self._settings = settings
         self._store = store

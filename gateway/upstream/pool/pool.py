@@ -27,6 +27,7 @@ from functools import cache
 from typing import Protocol
 
 from gateway import clock
+from gateway.background import BackgroundTasks, wait_while
 from gateway.protocol import capabilities, methods, revisions
 from gateway.protocol.call import Call
 from gateway.protocol.capabilities import Capabilities, Offer
@@ -35,10 +36,9 @@ from gateway.protocol.faults import Fault
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import ClientEvent
-from gateway.tasks import Tasks, wait_while
 from gateway.upstream.adapters.connection import Connection
-from gateway.upstream.adapters.handshake import Session
-from gateway.upstream.adapters.owner import Streams
+from gateway.upstream.adapters.handshake.owner import ClientStreams
+from gateway.upstream.adapters.handshake.session import Session
 from gateway.upstream.detect import Dialer
 from gateway.upstream.habits import Habits
 from gateway.upstream.key import Key
@@ -80,10 +80,10 @@ class Pool:
         self,
         settings: UpstreamSettings,
         dialer: Dialer,
-        chores: Tasks,
+        chores: BackgroundTasks,
         habits: Habits,
         losses: Losses,
-        streams: Streams,
+        streams: ClientStreams,
         observer: Observer,
     ) -> None:
         self._settings = settings
@@ -107,7 +107,7 @@ class Pool:
         self._retiring: set[Connection] = set()
         self._handover = Handover(settings)
         self._reusable = Reusable(settings, self.directory, streams, self._awaited, self._openings)
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
 
     def start(self) -> None:
         self._tasks.spawn(self._close_idle())

@@ -10,14 +10,14 @@ from cachetools import LRUCache, TTLCache
 from msgspec import Raw
 
 from gateway import clock
+from gateway.background import BackgroundTasks
 from gateway.config.model import MIB
-from gateway.protocol import wire
 from gateway.protocol.call import Call, Result
 from gateway.protocol.capabilities import Offer
+from gateway.protocol.encoding import wire
 from gateway.protocol.methods import LISTS, Kind
 from gateway.routing.backend import ANNOUNCED
 from gateway.state.interface import Store
-from gateway.tasks import Tasks
 from gateway.upstream.key import Key
 from gateway.upstream.settings import UpstreamSettings
 
@@ -57,7 +57,7 @@ class RememberedLists:
     A list's key names the capabilities that it was asked with, and the caller if it may be private.
     """
 
-    def __init__(self, settings: UpstreamSettings, store: Store, chores: Tasks) -> None:
+    def __init__(self, settings: UpstreamSettings, store: Store, chores: BackgroundTasks) -> None:
         self._settings = settings
         self._store = store if settings.server.command and not settings.one_off else None
         self._chores = chores

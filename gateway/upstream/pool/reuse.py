@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Container, Mapping
 
 from gateway import clock
-from gateway.tasks import wait_at_most, wait_while
-from gateway.upstream.adapters.handshake import Session
-from gateway.upstream.adapters.owner import Streams
+from gateway.background import wait_at_most, wait_while
+from gateway.upstream.adapters.handshake.owner import ClientStreams
+from gateway.upstream.adapters.handshake.session import Session
 from gateway.upstream.key import Key
 from gateway.upstream.pool.directory import Directory
 from gateway.upstream.roots import Roots
@@ -24,7 +24,7 @@ class Reusable:
         self,
         settings: UpstreamSettings,
         directory: Directory,
-        streams: Streams,
+        streams: ClientStreams,
         awaited: Container[Key],
         openings: Mapping[Key, asyncio.Task[None]],
     ) -> None:

@@ -11,12 +11,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.protocol import wire
+from gateway.background import BackgroundTasks, wait_at_most
 from gateway.protocol.call import Call, InputRequired, Reply, Result
+from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import UndeclaredError
 from gateway.protocol.methods import LISTS, Kind
-from gateway.tasks import Tasks, wait_at_most
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.key import Key
 from gateway.upstream.limiter import Flight
@@ -48,7 +48,7 @@ class StandIns:
         self._fetched = fetched
         self._opening: dict[Key, tuple[float, Opening]] = {}
         self._owed: set[tuple[Key, Kind]] = set()
-        self._tasks = Tasks(McpError, TimeoutError)
+        self._tasks = BackgroundTasks(McpError, TimeoutError)
 
     def start(self) -> None:
         pass

@@ -5,14 +5,14 @@ import math
 from collections.abc import Awaitable, Callable
 
 from gateway import clock
+from gateway.background import BackgroundTasks, backoff, wait_at_most
 from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.routing.backend import Watch
-from gateway.tasks import Tasks, backoff, wait_at_most
 from gateway.upstream.adapters.connection import Connection
-from gateway.upstream.adapters.owner import Streams
+from gateway.upstream.adapters.handshake.owner import ClientStreams
 from gateway.upstream.pool.directory import Directory
 from gateway.upstream.settings import UpstreamSettings
 
@@ -28,7 +28,7 @@ class Watches:
         self,
         settings: UpstreamSettings,
         directory: Directory,
-        streams: Streams,
+        streams: ClientStreams,
         connection_for: Callable[[Call], Awaitable[Connection]],
     ) -> None:
         self._settings = settings
@@ -40,7 +40,7 @@ class Watches:
         self._restoring: asyncio.Task[None] | None = None
         self._attempts, self._tried_at = 0, 0.0
         self._retry = asyncio.Event()
-        self._tasks = Tasks(McpError)
+        self._tasks = BackgroundTasks(McpError)
 
     async def add(self, watch: Watch) -> None:
         """Raises if the upstream refuses. If it is only away, the watch begins when it is back."""

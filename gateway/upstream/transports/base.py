@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
 from gateway.protocol.claim import UNCOUNTED, Claim
+from gateway.protocol.encoding.wire import Message
 from gateway.protocol.faults import Fault
-from gateway.protocol.wire import Message
 from gateway.upstream.settings import UpstreamSettings
 
 Sink = Callable[[Message], None]

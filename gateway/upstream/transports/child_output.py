@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 from gateway import clock
-from gateway.protocol.framing import Lines
+from gateway.protocol.encoding.framing import Lines
 from gateway.telemetry.logs import Ration
 from gateway.telemetry.redact import excerpt
 from gateway.upstream.settings import UpstreamSettings

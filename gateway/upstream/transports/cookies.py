@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from gateway.config.model import Server
+from gateway.config.model import ServerConfig
 from gateway.web import Response
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _MOST = 50
 class Cookies:
     """Keeps the `cookie` header in a session's headers up to date."""
 
-    def __init__(self, server: Server, headers: dict[str, str]) -> None:
+    def __init__(self, server: ServerConfig, headers: dict[str, str]) -> None:
         self._headers = headers
         configured = {name.lower(): value for name, value in server.headers.items()} | headers
         self._configured = [

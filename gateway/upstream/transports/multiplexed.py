@@ -6,11 +6,12 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gateway.protocol import framing, lenient, revisions, wire
+from gateway.protocol import revisions
 from gateway.protocol.claim import UNCOUNTED, Claim
+from gateway.protocol.encoding import framing, lenient, wire
+from gateway.protocol.encoding.wire import MalformedError, Message
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, too_large
-from gateway.protocol.wire import MalformedError, Message
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports.arrival import Arrival
 from gateway.upstream.transports.base import Sink, Transport

@@ -1,10 +1,10 @@
 """The HTTP+SSE transport of 2024-11-05."""
 
+from gateway.background import BackgroundTasks
 from gateway.protocol.claim import UNCOUNTED, Claim
+from gateway.protocol.encoding.framing import Events
+from gateway.protocol.encoding.headers import EVENTS
 from gateway.protocol.faults import Fault
-from gateway.protocol.framing import Events
-from gateway.protocol.headers import EVENTS
-from gateway.tasks import Tasks
 from gateway.upstream.settings import Forwarded
 from gateway.upstream.transports.cookies import Cookies
 from gateway.upstream.transports.multiplexed import Multiplexed
@@ -25,7 +25,7 @@ class Sse(Multiplexed):
         self._events = Events(self.settings.limits.upstream_message_bytes)
         self._endpoint: str | None = None
         self._response: Response | None = None
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     async def start(self) -> None:
         remote = self._remote

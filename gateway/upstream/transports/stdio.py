@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable
 from typing import cast
 
-from gateway.protocol import framing
+from gateway.background import BackgroundTasks, wait_at_most, wait_while
 from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
+from gateway.protocol.encoding import framing
 from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
-from gateway.tasks import Tasks, wait_at_most, wait_while
 from gateway.upstream.settings import UpstreamSettings
 from gateway.upstream.transports import windows
 from gateway.upstream.transports.child_output import ChildOutput
@@ -46,7 +46,7 @@ class Stdio(Multiplexed, asyncio.SubprocessProtocol):
         self._caught_up.set()
         self._unread = UNCOUNTED
         """The claim of a message that the process has yet to read, even if its call has ended."""
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     async def start(self) -> None:
         server = self.settings.server

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from msgspec import UNSET
 
-from gateway.protocol import wire
 from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.framing import Events, EventTooLargeError
+from gateway.protocol.encoding.headers import EVENTS, SESSION
+from gateway.protocol.encoding.wire import MalformedError, Message
 from gateway.protocol.faults import Cause, Fault, too_large
-from gateway.protocol.framing import Events, EventTooLargeError
-from gateway.protocol.headers import EVENTS, SESSION
-from gateway.protocol.wire import MalformedError, Message
 from gateway.upstream.settings import Forwarded
 from gateway.upstream.transports.arrival import Arrival, read_counted
 from gateway.upstream.transports.base import Sink, Transport

@@ -10,9 +10,9 @@ from aiohttp.web import BaseRequest, RequestPayloadError
 from gateway.config.model import Config
 from gateway.protocol import errors
 from gateway.protocol.claim import Claim
+from gateway.protocol.encoding.wire import MalformedError
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
-from gateway.protocol.wire import MalformedError
 
 _HEAD_BYTES = 1 << 16
 _SMALL_BODY = 1 << 16

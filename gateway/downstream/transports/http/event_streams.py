@@ -1,10 +1,10 @@
 """What the responses that have become event streams have in common."""
 
+from gateway.background import BackgroundTasks
 from gateway.capacity import shares
 from gateway.config.model import Limits
 from gateway.config.settings import Settings
 from gateway.protocol.claim import Claim
-from gateway.tasks import Tasks
 
 _STREAM_BYTES = 11_000
 """What an open stream takes beside its request."""
@@ -16,7 +16,7 @@ class EventStreams:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.held = shares.Shares()
-        self.tasks = Tasks()
+        self.tasks = BackgroundTasks()
 
     @property
     def limits(self) -> Limits:

@@ -13,11 +13,12 @@ from aiohttp.web import BaseRequest, Response, StreamResponse
 from gateway import clock
 from gateway.downstream.outlet import Outlet
 from gateway.downstream.transports.http.event_streams import EventStreams
-from gateway.protocol import errors, framing
+from gateway.protocol import errors
 from gateway.protocol.caller import Caller
 from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
+from gateway.protocol.encoding import framing
+from gateway.protocol.encoding.headers import EVENTS, JSON
 from gateway.protocol.errors import McpError
-from gateway.protocol.headers import EVENTS, JSON
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import asyncio
 from gateway.config.settings import Settings
 from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.downstream.transports.http.exchange import Exchange
-from gateway.protocol import framing
+from gateway.protocol.encoding import framing
 
 
 class Exchanges:

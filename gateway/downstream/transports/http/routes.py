@@ -19,15 +19,16 @@ from gateway.downstream.transports.http.body import head_size, read_body, read_s
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.downstream.transports.http.exchanges import Exchanges
 from gateway.downstream.transports.http.guard import Guard, preflight
-from gateway.downstream.transports.http.streamable import Streamable
-from gateway.downstream.transports.sse import Sse, is_message
-from gateway.protocol import errors, methods, wire
+from gateway.downstream.transports.http.sse import SseFront, is_message
+from gateway.downstream.transports.http.streamable import StreamableFront
+from gateway.protocol import errors, methods
 from gateway.protocol.call import MERGED, Endpoint
 from gateway.protocol.caller import Caller
 from gateway.protocol.claim import SMALL
+from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.headers import JSON
+from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
-from gateway.protocol.headers import JSON
-from gateway.protocol.wire import Message
 
 _ENDPOINT = re.compile(
     r"(?:/servers/(?P<own>.+)|/profiles/(?P<profile>[^/]+)(?=/mcp))?/(?P<way>mcp|sse)/?"
@@ -90,8 +91,8 @@ class HttpFront:
         self._pages = pages
         self._guard = Guard(config)
         self._admission = Admission(config, front.cluster, front.recorder.metrics)
-        self._streamable = Streamable(front)
-        self.sse = Sse(front, self._admission.identify)
+        self._streamable = StreamableFront(front)
+        self.sse = SseFront(front, self._admission.identify)
         self.exchanges = Exchanges(self._settings)
         self.closing = False
         """Whether each response should end its connection."""

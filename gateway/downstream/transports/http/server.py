@@ -11,11 +11,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gateway import clock
+from gateway.background import wait_while
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.downstream.front import Front
 from gateway.downstream.transports.http.routes import HttpFront
-from gateway.tasks import wait_while
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def tls_context(config: Config) -> ssl.SSLContext | None:
     return context
 
 
-class Server:
+class HttpServer:
     """The HTTP server: it binds the port, serves `HttpFront` on it, and drains at the end."""
 
     def __init__(self, front: Front, http: HttpFront) -> None:

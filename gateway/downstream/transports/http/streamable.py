@@ -7,17 +7,18 @@ from msgspec import UNSET, Raw
 
 from gateway.downstream.adapters.stateless import unsupported
 from gateway.downstream.front import Front, is_stateless
-from gateway.downstream.handshake_sessions.session import Session
+from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.downstream.transports.http.exchange import Exchange
-from gateway.protocol import errors, headers, methods, revisions
+from gateway.protocol import errors, methods, revisions
 from gateway.protocol.call import Call, Endpoint
+from gateway.protocol.encoding import headers
+from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
-from gateway.protocol.wire import Message
 
 _HANDSHAKE_OR_NONE = frozenset({None, *revisions.HANDSHAKE})
 
 
-class Streamable:
+class StreamableFront:
     """Decides from an HTTP request's headers and body which era's adapter serves it."""
 
     def __init__(self, front: Front) -> None:
@@ -82,7 +83,7 @@ class Streamable:
         # The session's id goes in a header, so the response must not begin before it is known.
         exchange.answering, others = False, exchange.headers
 
-        def name(session: Session) -> None:
+        def name(session: ClientSession) -> None:
             token = self._front.sessions.token(session)
             exchange.headers = {**(others or {}), "Mcp-Session-Id": token}
             exchange.answering = True
@@ -99,7 +100,7 @@ class Streamable:
         await self._session(exchange)
         raise McpError(errors.INVALID_REQUEST, "This message belongs in a session", status=400)
 
-    async def _session(self, exchange: Exchange) -> Session:
+    async def _session(self, exchange: Exchange) -> ClientSession:
         sent = exchange.request.headers
         version, token = sent.get(headers.VERSION), sent.get(headers.SESSION)
         if version is not None and version not in revisions.ALL:

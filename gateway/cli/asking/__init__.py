@@ -1,0 +1,1 @@
+"""How a command asks a gateway, be it a running one or a core of its own."""

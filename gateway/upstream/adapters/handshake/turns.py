@@ -1,0 +1,85 @@
+"""When calls from different clients take turns, so that a question can be only one's."""
+
+import asyncio
+import math
+from collections.abc import Hashable, Iterable
+
+from gateway import clock
+from gateway.protocol.call import Call
+from gateway.upstream.adapters.cancelled import CancelledCalls
+from gateway.upstream.adapters.handshake.live_call import LiveCall
+from gateway.upstream.habits import Habits
+
+_TRIAL = 1.0
+"""A server that wants roots inside its first call asks within this time."""
+_GATHER = 0.005
+"""Questions that a server asks at once arrive within this time, and go in one round."""
+
+
+def _name(call: Call) -> Hashable:
+    return call.method, call.params.get("name")
+
+
+class Turns:
+    """Owns one session's turn. A call has it until its question is placed, or it ends.
+
+    Two sorts of call take it: the first ones on a server that may yet ask for roots, and those of a
+    tool that was running when a question could not be placed.
+    """
+
+    def __init__(self, habits: Habits, cancelled: CancelledCalls) -> None:
+        self._habits = habits
+        self._cancelled = cancelled
+        self._holder: LiveCall | None = None
+        self._until = 0.0
+        self._first_sent: dict[str, float] = {}
+
+    def must_wait(self, call: Call, live: Iterable[LiveCall]) -> bool:
+        holder, lone = self._holder, self._habits.lone
+        if not ((holder or lone) and call.capabilities.takes_questions):
+            return False
+        # A call that has its question is as good as ended, and a stateless one is nobody's own.
+        own = call.session or None
+        if holder and holder.client != own and clock.now() < self._until:
+            return True
+        if _name(call) not in lone:
+            return False
+        running = (each for each in live if each.client != own and not each.asked)
+        cancelled = (
+            each for each in self._cancelled.not_repeated_by([call]) if each.session != own
+        )
+        return any(each.call.capabilities.takes_questions for each in running) or any(
+            each.capabilities.takes_questions for each in cancelled
+        )
+
+    def began(self, live: LiveCall, may_ask_roots: bool) -> None:
+        call, now = live.call, clock.now()
+        if self._habits.lone and _name(call) in self._habits.lone:
+            self._holder, self._until = live, math.inf
+        elif may_ask_roots and self._holder is None:
+            trial_ends = self._first_sent.setdefault(call.method, now) + _TRIAL
+            if now < trial_ends:
+                self._holder, self._until = live, trial_ends
+
+    async def gather(self, live: LiveCall) -> None:
+        """Wait for any further questions of this round, unless the call is known to have none."""
+        if _name(live.call) not in self._habits.asks_singly:
+            await asyncio.sleep(_GATHER)
+            if len(live.asked) == 1:
+                self._habits.asks_singly[_name(live.call)] = None
+
+    def asked(self, live: LiveCall) -> None:
+        if len(live.asked) > 1:
+            self._habits.asks_singly.pop(_name(live.call), None)
+        if self._holder is live:
+            self._holder = None
+
+    def ended(self, live: LiveCall) -> None:
+        if self._holder is live:
+            self._holder = None
+            if self._until == math.inf and live.task.done() and not live.task.cancelled():
+                # It ran alone without asking, so it was only a bystander.
+                self._habits.lone.pop(_name(live.call), None)
+
+    def went_astray(self, causes: Iterable[LiveCall]) -> None:
+        self._habits.lone.update(dict.fromkeys(_name(live.call) for live in causes))
