@@ -6,6 +6,7 @@ status is 1 if a reply was wrong or a case could not run; a missed target is onl
 """
 
 import argparse
+import compileall
 import fnmatch
 import os
 import resource
@@ -18,7 +19,7 @@ import uvloop
 from bench import breadth, targets
 from bench.comparison import Comparison, compare
 from bench.measure import FAULTS, Bench
-from bench.process import CORES, LOAD_CORE
+from bench.process import CORES, LOAD_CORE, ROOT
 from bench.report import report
 
 SUITES: dict[str, dict[str, Any]] = {"targets": targets.CASES, "breadth": breadth.CASES}
@@ -64,6 +65,8 @@ def main() -> int:
     bench = Bench(options.seconds, options.rounds)
     if options.profile or options.native:
         bench.py_spy = ["--native"] if options.native else ["--gil", "--nonblocking", "--rate=400"]
+    # An installed package has its bytecode, but a checkout may have none, and would start slowly.
+    compileall.compile_dir(ROOT / "gateway", quiet=1)
     os.sched_setaffinity(0, {LOAD_CORE})
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

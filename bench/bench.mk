@@ -1,7 +1,7 @@
 .PHONY: bench bench-breadth
 
 # Both need Linux, two cores and wrk. BENCH holds options, such as BENCH="--rounds 5".
-bench: .venv/test .tools/bench/installed
+bench: .venv/test .tools/bench/installed $(patsubst %,.tools/peers/%/installed,sqlite typescript)
 	$(BIN)/python -m bench targets $(BENCH)
 
 bench-breadth: .venv/test

@@ -75,9 +75,6 @@ CASES: dict[str, Any] = {
     "shape-blocks": _case(
         "call, 30 KB in small blocks", CALL, content="blocks", reply_bytes=30_000
     ),
-    "shape-links": _case(
-        "call, 30 KB of resource links", CALL, content="links", reply_bytes=30_000
-    ),
     "lists-handshake": _case(
         "cached list, handshake on both sides", "prompts/list", client=OLD, era=OLD
     ),
@@ -89,7 +86,6 @@ CASES: dict[str, Any] = {
         "cached tools, 5 KB schemas, handshake client", "tools/list", client=OLD, tool_properties=40
     ),
     "uncached": _uncached("list"),
-    "uncached-changing": _uncached("list that differs each time", list_changes=True),
     "uncached-schemas": _uncached("tools, 5 KB schemas", "tools/list", tool_properties=40),
     "uncached-resources": _uncached("list of 2,000 resources", "resources/list", entries=250),
     "uncached-pages": _uncached("list, 50 pages an upstream", entries=250, page=5),

@@ -11,7 +11,7 @@ import orjson
 from yarl import URL
 
 from bench.process import Process
-from bench.trial import REVISIONS, BenchError, Era
+from bench.trial import REVISIONS, TASKS, BenchError, Era
 
 Json = dict[str, Any]
 INFO = {"name": "bench-client", "version": "1.0.0"}
@@ -22,11 +22,17 @@ META = {
     "io.modelcontextprotocol/clientInfo": INFO,
     "io.modelcontextprotocol/clientCapabilities": {**CAPABILITIES, "roots": {}},
 }
+META_WITH_TASKS = {
+    **META,
+    "io.modelcontextprotocol/clientCapabilities": {**CAPABILITIES, "extensions": {TASKS: {}}},
+}
+ROOTS = {"roots": [{"uri": "file:///work/project", "name": "project"}]}
 
 
 class Client:
     def __init__(self, era: Era) -> None:
         self.era = era
+        self.meta: Json = META
         self._ids = itertools.count(1)
 
     async def exchange(self, message: Json, answer: Json | None = None) -> Json:
@@ -35,7 +41,7 @@ class Client:
 
     def message(self, request_id: int, method: str, params: Json) -> Json:
         if self.era == "stateless":
-            params = {**params, "_meta": META}
+            params = {**params, "_meta": self.meta | params.get("_meta", {})}
         return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
 
     async def greet(self) -> None:
@@ -50,9 +56,15 @@ class Client:
         if "result" not in response:
             raise BenchError(f"{method} failed: {response}")
         result: Json = response["result"]
+        if result.get("resultType") == "task":
+            return await self.request("tasks/get", {"taskId": result["taskId"]})
         if result.get("resultType") != "input_required" or "inputResponses" in params:
             return result
-        retry = {**params, "inputResponses": dict.fromkeys(result["inputRequests"], answer)}
+        answers = {
+            key: ROOTS if question["method"] == "roots/list" else answer
+            for key, question in result["inputRequests"].items()
+        }
+        retry = {**params, "inputResponses": answers}
         if "requestState" in result:
             retry["requestState"] = result["requestState"]
         return await self.request(method, retry)
@@ -75,7 +87,8 @@ class HttpClient(Client):
         if self.era == "handshake" or message is None:
             return self._headers
         headers = {**self._headers, "Mcp-Method": message["method"]}
-        if name := message["params"].get("name") or message["params"].get("uri"):
+        params = message["params"]
+        if name := params.get("name") or params.get("uri") or params.get("taskId"):
             headers["Mcp-Name"] = name
         return headers
 

@@ -24,14 +24,15 @@ class Comparison:
 def relay(trial: Trial, at_least: float | None = None) -> Baseline:
     """The same work through the relay, which knows only stateless JSON over HTTP."""
     upstreams = replace(trial.upstreams, era="stateless", transport="json")
-    same = replace(trial, upstreams=upstreams, client="stateless", front="http", auth=None)
+    same = replace(trial, upstreams=upstreams, client="stateless", front="http")
+    same = replace(same, auth=None, feature=None)
     if upstreams.list_ttl_ms == 0:
         return Baseline("relay that merges", replace(same, system="merging relay"), at_least)
     return Baseline("relay", replace(same, system="relay"), at_least)
 
 
-def beside_relay(work: str, trial: Trial) -> Comparison:
-    return Comparison(work, trial, [relay(trial)])
+def beside_relay(work: str, trial: Trial, at_least: float | None = None) -> Comparison:
+    return Comparison(work, trial, [relay(trial, at_least)])
 
 
 async def compare(bench: Bench, cases: dict[str, Comparison]) -> list[tuple[str, Row]]:

@@ -25,14 +25,23 @@ def keys(callers: int, rules: bool) -> Credentials:
     return {"keys": {f"k{n}": {"key": key, **access} for n, key in enumerate(tokens)}}, tokens
 
 
+def exchange(auth: dict[str, Any]) -> dict[str, str]:
+    """A server's `oauth`, by which the issuer of `jwts` gives each caller a token of their own."""
+    client = {"client_id": AUDIENCE, "client_secret": secrets.token_urlsafe()}
+    return {"grant": "token_exchange", "token_url": f"{auth['oauth']['issuer']}/token", **client}
+
+
 @asynccontextmanager
 async def jwts(callers: int) -> AsyncIterator[Credentials]:
     key = RSAKey.generate_key(2048, auto_kid=True)
 
-    async def key_set(_: web.BaseRequest) -> web.Response:
+    async def provider(request: web.BaseRequest) -> web.Response:
+        if request.path == "/token":
+            token = {"access_token": secrets.token_urlsafe(), "token_type": "Bearer"}
+            return web.json_response({**token, "expires_in": 86400})
         return web.json_response({"keys": [key.as_dict(private=False)]})
 
-    async with RawTestServer(key_set) as server:
+    async with RawTestServer(provider) as server:
         issuer = str(server.make_url(""))
         claims = {"iss": issuer, "aud": AUDIENCE, "exp": int(time.time()) + 86400, "scope": "mcp"}
         header = {"alg": "RS256", "kid": key.kid}

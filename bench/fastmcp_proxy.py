@@ -1,29 +1,36 @@
-"""FastMCP as a gateway, `python -m bench.fastmcp_proxy URLS`, run in its own environment.
+"""FastMCP as a gateway, `python -m bench.fastmcp_proxy SERVERS`, run in its own environment.
 
-The set-up is the fastest found: clients stay open, and lists are cached.
+The set-up is the fastest found: clients open side by side and stay open, and lists are cached.
 """
 
+import asyncio
 import json
 import sys
 from contextlib import AsyncExitStack
+from typing import Any
 
 import uvloop
 from fastmcp import Client, FastMCP
+from fastmcp.client.transports import StdioTransport
 from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 from fastmcp.server.providers.proxy import ProxyProvider
 
 from bench.listener import listen
 
 
-async def serve(urls: dict[str, str]) -> None:
+async def serve(servers: dict[str, dict[str, Any]]) -> None:
     off = {"enabled": False}
     lists_only = ResponseCachingMiddleware(
         get_prompt_settings=off, call_tool_settings=off, read_resource_settings=off
     )
     proxy = FastMCP("proxy", middleware=[lists_only])
+    clients = [
+        Client(server.get("url") or StdioTransport(**server), mode="auto")
+        for server in servers.values()
+    ]
     async with AsyncExitStack() as stack:
-        for name, url in urls.items():
-            client = await stack.enter_async_context(Client(url, mode="auto"))
+        await asyncio.gather(*map(stack.enter_async_context, clients))
+        for name, client in zip(servers, clients, strict=True):
             proxy.add_provider(ProxyProvider(lambda client=client: client), namespace=name)
         await proxy.run_http_async(
             sockets=[listen()], json_response=True, show_banner=False, log_level="warning"

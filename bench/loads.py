@@ -13,7 +13,7 @@ from pathlib import Path
 import orjson
 from yarl import URL
 
-from bench.clients import Client, HttpClient, Json, sse_client, stdio_client
+from bench.clients import META_WITH_TASKS, Client, HttpClient, Json, sse_client, stdio_client
 from bench.credentials import HIDDEN_BY_RULES
 from bench.process import SYSTEM_CORE, output, pinned
 from bench.rig import GATEWAY, Rig, System
@@ -23,6 +23,8 @@ from bench.trial import ENTRIES_KEY, LIST_OF, BenchError, Trial
 PLACEHOLDER = 999_999_999_999
 FIRST_NUMBERS = itertools.count(10**11, 10**8)
 MOST_NAMES = 2000
+EVERYTHING = {"prompt-gateway/search": {}}
+"""An empty search gives the list that `search` hides."""
 
 
 @dataclass
@@ -53,7 +55,7 @@ async def prepare(rig: Rig, trial: Trial) -> Load:
         entries = random.Random(0).sample(entries, min(len(entries), MOST_NAMES))
     else:
         entries = entries[-1:]
-    if trial.front != "http" or trial.upstreams.asks:
+    if trial.front != "http" or trial.upstreams.asks or trial.in_python:
         return _in_python(trial, clients, entries)
 
     plan = []
@@ -71,10 +73,12 @@ async def prepare(rig: Rig, trial: Trial) -> Load:
 async def listed(client: Client, trial: Trial) -> list[Json]:
     """The entries that a trial's work is about, under the names that the system gives them."""
     method = LIST_OF.get(trial.work, trial.work)
-    result = await client.request(method, {})
+    result = await client.request(
+        method, {"_meta": EVERYTHING} if trial.feature == "search" else {}
+    )
     entries: list[Json] = result.pop(ENTRIES_KEY[method])
     due = trial.upstreams.entries * (1 if trial.system == "direct" else trial.upstreams.count)
-    due -= HIDDEN_BY_RULES if trial.auth == "rules" else 0
+    due -= HIDDEN_BY_RULES if trial.auth == "rules" or trial.feature == "profile" else 0
     if len(entries) != due:
         raise BenchError(f"{method} has {len(entries)} entries, not {due}: {result}")
     return entries
@@ -106,6 +110,8 @@ def _request(trial: Trial, entry: Json, number: int) -> tuple[Json, bytes]:
         params = {"ref": reference, "argument": {"name": "topic", "value": topic}}
     elif trial.argument_bytes:
         params["arguments"]["diff"] = '+    print("a line")\n' * (trial.argument_bytes // 24)
+    if trial.feature == "search":
+        params = {"name": "call_tool", "arguments": params}
     return params, f"{mark} {topic}".encode()
 
 
@@ -122,6 +128,8 @@ async def _connect(rig: Rig, trial: Trial, system: System) -> list[Client]:
         tokens = itertools.islice(itertools.cycle(system.tokens), trial.connections)
         clients = [HttpClient(trial.client, rig.http, system.url, token) for token in tokens]
     for client in clients:
+        if trial.upstreams.tasks:
+            client.meta = META_WITH_TASKS
         await client.greet()
     return clients
 

@@ -18,8 +18,9 @@ CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SYSTEM_CORE = CORES[0], CORES[-1]
 
 
-def pinned(core: int, *command: object) -> list[str]:
-    return ["taskset", "--cpu-list", str(core), *map(str, command)]
+def pinned(cores: int | list[int], *command: object) -> list[str]:
+    listed = ",".join(map(str, cores)) if isinstance(cores, list) else str(cores)
+    return ["taskset", "--cpu-list", listed, *map(str, command)]
 
 
 @dataclass

@@ -33,7 +33,8 @@ class Row:
         judged, against, ratio = self.value, "", ""
         if self.baseline is not None:
             judged = self.value / self.baseline if self.baseline > 0 else math.nan
-            against, ratio = f"{self.against}: {show(self.baseline, self.unit)}", f"{judged:.2f}"
+            against = f"{self.against}: {show(self.baseline, self.unit)}"
+            ratio = f"{judged:.3f}" if judged < 0.2 else f"{judged:.2f}"
         target = verdict = ""
         if (bound := self.at_least or self.at_most) is not None:
             sign, met = ("≥", judged >= bound) if self.at_least else ("≤", judged <= bound)

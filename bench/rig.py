@@ -30,6 +30,10 @@ class System:
 
 
 class Rig(AsyncExitStack):
+    def __init__(self, system_cores: int | list[int] = SYSTEM_CORE) -> None:
+        super().__init__()
+        self._cores = system_cores
+
     async def __aenter__(self) -> Self:
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         self.library = self._folder / "library"
@@ -53,7 +57,8 @@ class Rig(AsyncExitStack):
         return self._upstreams[spec]
 
     async def system(self, trial: Trial) -> System:
-        key = trial.system, trial.upstreams, trial.auth, trial.callers, trial.front == "stdio"
+        on_stdio = trial.front == "stdio"
+        key = trial.system, trial.upstreams, trial.auth, trial.callers, trial.feature, on_stdio
         if key not in self._systems:
             self._systems[key] = await self._start(trial)
         return self._systems[key]
@@ -64,11 +69,13 @@ class Rig(AsyncExitStack):
         upstream, urls = await self.upstreams(trial.upstreams)
         if trial.system == "direct":
             return System(upstream, urls["s0"])
-        python, module = sys.executable, "bench.relay"
         if trial.system == "FastMCP":
-            python, module = str(TOOLS / "python"), "bench.fastmcp_proxy"
+            return await self.fastmcp(await self.servers(trial.upstreams))
         path = "/merge" if trial.system == "merging relay" else "/mcp"
-        return await self._serve([python, "-m", module, _json(urls)], path)
+        return await self._serve([sys.executable, "-m", "bench.relay", _json(urls)], path)
+
+    async def fastmcp(self, servers: dict[str, Any]) -> System:
+        return await self._serve([TOOLS / "python", "-m", "bench.fastmcp_proxy", _json(servers)])
 
     async def _start_gateway(self, trial: Trial) -> System:
         settings = {"mcpServers": await self.servers(trial.upstreams)}
@@ -78,10 +85,14 @@ class Rig(AsyncExitStack):
             settings["auth"], tokens = await self.enter_async_context(issuer)
         elif trial.auth:
             settings["auth"], tokens = credentials.keys(trial.callers, trial.auth == "rules")
+        _switch_on(trial, settings)
         if trial.front == "stdio":
             command = pinned(SYSTEM_CORE, GATEWAY, "stdio", "--config", self._config(settings))
             return System(await self._run(command), "")
-        return replace(await self.gateway(settings), tokens=tuple(tokens))
+        system = await self.gateway(settings)
+        if trial.feature == "profile":
+            system.url = system.url.replace("/mcp", "/profiles/work/mcp")
+        return replace(system, tokens=tuple(tokens))
 
     async def gateway(self, settings: dict[str, Any]) -> System:
         config = self._config(settings)
@@ -90,7 +101,7 @@ class Rig(AsyncExitStack):
 
     def _config(self, settings: dict[str, Any]) -> Path:
         config = self.file(".json")
-        config.write_text(_json({**settings, "state_dir": str(self.file(".state"))}))
+        config.write_text(_json({"state_dir": str(self.file(".state")), **settings}))
         return config
 
     async def servers(self, spec: Upstreams) -> dict[str, Any]:
@@ -108,11 +119,27 @@ class Rig(AsyncExitStack):
 
     async def _serve(self, command: list[object], path: str = "/mcp") -> System:
         launched = time.perf_counter()
-        process = await self._run(pinned(SYSTEM_CORE, *command))
+        process = await self._run(pinned(self._cores, *command))
         return System(process, await process.origin() + path, launched)
 
     async def _run(self, command: list[str]) -> Process:
         return await self.enter_async_context(running(command, self.file(".log")))
+
+
+def _switch_on(trial: Trial, settings: dict[str, Any]) -> None:
+    """Add what the trial's feature needs."""
+    if trial.feature == "profile":
+        settings["profiles"] = {"work": credentials.RULES}
+    elif trial.feature == "search":
+        settings["search"] = True
+    for server in settings["mcpServers"].values():
+        if trial.feature == "override":
+            server["overrides"] = {
+                f"tools_{n}": {"name": f"renamed_{n}", "arguments": {"option_1": "ours"}}
+                for n in range(trial.upstreams.entries)
+            }
+        elif trial.feature == "account":
+            server["oauth"] = credentials.exchange(settings["auth"])
 
 
 def _json(value: object) -> str:

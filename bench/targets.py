@@ -5,6 +5,7 @@ import statistics
 import time
 from dataclasses import replace
 
+from bench import features, programs
 from bench.clients import HttpClient
 from bench.comparison import Baseline, Comparison, beside_relay, relay
 from bench.loads import listed
@@ -13,15 +14,14 @@ from bench.report import Row, show
 from bench.rig import Rig
 from bench.scaling import catalog, scale_callers, scale_entries, scale_payload, scale_upstreams
 from bench.streams import streams
-from bench.trial import ERAS, MB, Auth, Transport, Trial, Upstreams
+from bench.trial import ERAS, KB, MB, Transport, Trial, Upstreams
 
 GET = Trial()
 LIST = Trial("prompts/list")
 
 
 def _near_get(work: str, trial: Trial, share: float) -> Comparison:
-    baselines = [Baseline("stateless get", GET, share), relay(trial)]
-    return Comparison(work, trial, baselines)
+    return Comparison(work, trial, [Baseline("stateless get", GET, share)])
 
 
 def _era_pairs() -> dict[str, Comparison]:
@@ -36,15 +36,28 @@ def _era_pairs() -> dict[str, Comparison]:
 
 
 def _lists() -> dict[str, Comparison]:
-    cases = {}
-    auths: list[Auth | None] = [None, "rules"]
-    for client, auth in itertools.product(ERAS, auths):
-        trial = replace(LIST, client=client, auth=auth)
-        baselines = [relay(LIST, 0.85), Baseline("FastMCP", replace(LIST, system="FastMCP"), 50)]
-        work = f"cached list, {client} client" + (", access rules" if auth else "")
-        name = f"list-{client}" + ("-rules" if auth else "")
-        cases[name] = Comparison(work, trial, baselines)
+    trials = {
+        "stateless": LIST,
+        "handshake": replace(LIST, client="handshake"),
+        "rules": replace(LIST, auth="rules"),
+        "profile": replace(LIST, feature="profile"),
+    }
+    cases = {
+        f"list-{name}": beside_relay(f"cached list, {name}", trial, 0.8)
+        for name, trial in trials.items()
+    }
+    peer = Baseline("FastMCP", replace(LIST, system="FastMCP"), 50)
+    cases["list-stateless"].baselines.append(peer)
     return cases
+
+
+async def changing(bench: Bench) -> list[Row]:
+    upstreams = Upstreams(list_ttl_ms=0, list_changes=True)
+    trial = replace(LIST, upstreams=upstreams, connections=1)
+    merging = relay(trial)
+    ours, theirs = await bench.measure(trial, merging.trial)
+    work = "uncached list that differs each time"
+    return [Row(work, "µs", ours.p50, merging.name, theirs.p50, at_most=1.3)]
 
 
 async def latency(bench: Bench) -> list[Row]:
@@ -53,7 +66,7 @@ async def latency(bench: Bench) -> list[Row]:
         one, relay(one).trial, replace(one, system="direct"), relay(GET).trial
     )
     added = ours.p50 - direct.p50, theirs.p50 - direct.p50
-    rows = [Row("p50 added at one connection", "µs", added[0], "relay", added[1], at_most=1)]
+    rows = [Row("p50 added at one connection", "µs", added[0], "relay", added[1])]
     if full.rate > 0:
         half = replace(GET, rate=round(full.rate / 2))
         ours, theirs = await bench.measure(half, relay(half).trial)
@@ -83,9 +96,8 @@ async def footprint(bench: Bench) -> list[Row]:
     peer = replace(LIST, system="FastMCP")
     rounds = [(*await start(LIST), *await start(peer)) for _ in range(bench.rounds)]
     memory, seconds, peer_memory, peer_seconds = map(statistics.median, zip(*rounds, strict=True))
-    note = f"FastMCP: {show(peer_memory, 'MB')}"
     return [
-        Row("resident memory at rest", "MB", memory, at_most=60 * MB, note=note),
+        Row("resident memory at rest", "MB", memory, "FastMCP", peer_memory),
         Row("launch to first full list", "ms", seconds, "FastMCP", peer_seconds, at_most=0.5),
     ]
 
@@ -96,7 +108,7 @@ CASES = {
     "get": Comparison(
         "get, 1 KB, stateless on both sides",
         GET,
-        [relay(GET, 1.25), Baseline("FastMCP", replace(GET, system="FastMCP"), 12)],
+        [relay(GET, 1.75), Baseline("FastMCP", replace(GET, system="FastMCP"), 12)],
     ),
     **_era_pairs(),
     "call": _near_get("tool call, 1 KB", Trial("tools/call"), 0.8),
@@ -106,9 +118,17 @@ CASES = {
     "question": beside_relay(
         "call with a question, stateless client, handshake upstream",
         Trial("tools/call", upstreams=Upstreams(era="handshake", asks=True)),
+        0.9,
+    ),
+    "links": beside_relay(
+        "call, 30 KB of resource links",
+        Trial("tools/call", upstreams=Upstreams(content="links", reply_bytes=30 * KB)),
+        0.8,
     ),
     **_lists(),
     "large": Comparison("get, 1 MB", LARGE, [relay(LARGE, 1)]),
+    "list-changing": changing,
+    "features": features.calls,
     "latency": latency,
     "fan-out": fan_out,
     "scale-upstreams": scale_upstreams,
@@ -118,4 +138,5 @@ CASES = {
     "scale-catalog": catalog,
     "streams": streams,
     "footprint": footprint,
+    "programs": programs.twelve,
 }

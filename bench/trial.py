@@ -6,6 +6,7 @@ from typing import Literal
 Era = Literal["stateless", "handshake"]
 Transport = Literal["json", "stream", "sse", "stdio", "folder"]
 Auth = Literal["keys", "rules", "jwt"]
+Feature = Literal["profile", "search", "override", "account"]
 ERAS: tuple[Era, ...] = ("stateless", "handshake")
 REVISIONS = {"stateless": "2026-07-28", "handshake": "2025-11-25"}
 
@@ -17,6 +18,8 @@ LIST_OF = {
     "resources/read": "resources/list",
 }
 ENTRIES_KEY = {"prompts/list": "prompts", "tools/list": "tools", "resources/list": "resources"}
+
+TASKS = "io.modelcontextprotocol/tasks"
 
 NEVER = "never"
 """The topic of a request that an upstream does not answer."""
@@ -48,6 +51,10 @@ class Upstreams:
     content: Literal["text", "unicode", "blocks", "links"] = "text"
     asks: bool = False
     """Whether each tool call asks the client one question."""
+    asks_roots: bool = False
+    """Whether a session asks for its client's roots as it begins."""
+    tasks: bool = False
+    """Whether each tool call becomes a task, which has ended when it is first asked about."""
 
     @property
     def names(self) -> list[str]:
@@ -65,7 +72,10 @@ class Trial:
     auth: Auth | None = None
     callers: int = 32
     """How many keys or tokens there are, with `auth`."""
+    feature: Feature | None = None
     connections: int = 32
+    in_python: bool = False
+    """Whether to use the clients in Python even where wrk would do."""
     argument_bytes: int = 0
     rate: float | None = None
     """Requests a second to offer; without it, as many as are answered."""

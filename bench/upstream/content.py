@@ -22,6 +22,11 @@ QUESTION = {
         "requestedSchema": {"type": "object", "properties": {"topic": {"type": "string"}}},
     },
 }
+TASK = {
+    **dict.fromkeys(("createdAt", "lastUpdatedAt"), "2026-07-28T12:00:00Z"),
+    "ttlMs": None,
+    "pollIntervalMs": 1000,
+}
 
 
 def entry(spec: Upstreams, server: str, kind: str, number: int) -> dict[str, Any]:

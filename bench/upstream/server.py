@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import orjson
 
-from bench.trial import ENTRIES_KEY, NEVER, REVISIONS, Upstreams
+from bench.trial import ENTRIES_KEY, NEVER, REVISIONS, TASKS, Upstreams
 from bench.upstream import content
 
 Json = dict[str, Any]
@@ -55,23 +55,20 @@ class Server:
     def receive(self, message: Json, outlet: Outlet) -> None:
         method = message.get("method")
         if "id" not in message:
-            return
-        if method is None:
-            asked = self._asked.pop(message["id"])
-            if "result" in message:
+            if method == "notifications/initialized" and self.spec.asks_roots:
+                outlet.send(encode(id="roots", method="roots/list"))
+        elif method is None:
+            asked = self._asked.pop(message["id"], None)
+            if asked and "result" in message:
                 self._answer(*asked, message["result"]["content"])
+        elif method in ("tools/call", "tasks/get") and self.spec.tasks:
+            self._task(outlet, message)
         elif method == "tools/call" and self.spec.asks:
             self._ask(outlet, message)
         elif method in self._results:
             self._answer(outlet, message, message["params"].get("arguments"))
         elif method in ENTRIES_KEY:
-            page = self._page(ENTRIES_KEY[method], int(message.get("params", {}).get("cursor", 0)))
-            if self.spec.list_changes:
-                page = page.replace(b'"title":"', b'"title":"%d ' % next(self._numbers), 1)
-            if delay := self.spec.list_seconds:
-                asyncio.get_running_loop().call_later(delay, respond, outlet, message, page)
-            else:
-                respond(outlet, message, page)
+            self._list(outlet, message)
         elif method == "subscriptions/listen" and self.stateless:
             params = {"_meta": {"io.modelcontextprotocol/subscriptionId": message["id"]}}
             self.listeners[outlet] = params
@@ -83,6 +80,16 @@ class Server:
             error = {"code": -32601, "message": "Method not found"}
             outlet.finish(encode(id=message["id"], error=error))
 
+    def _list(self, outlet: Outlet, request: Json) -> None:
+        start = int(request.get("params", {}).get("cursor", 0))
+        page = self._page(ENTRIES_KEY[request["method"]], start)
+        if self.spec.list_changes:
+            page = page.replace(b'"title":"', b'"title":"%d ' % next(self._numbers), 1)
+        if delay := self.spec.list_seconds:
+            asyncio.get_running_loop().call_later(delay, respond, outlet, request, page)
+        else:
+            respond(outlet, request, page)
+
     def add_prompt(self) -> None:
         self._entries += 1
         self._pages.clear()
@@ -93,7 +100,8 @@ class Server:
         revision = REVISIONS[self.spec.era]
         if method == "server/discover" and self.stateless:
             meta = {"io.modelcontextprotocol/serverInfo": INFO}
-            return {"supportedVersions": [revision], "capabilities": CAPABILITIES, "_meta": meta}
+            offered = CAPABILITIES | ({"extensions": {TASKS: {}}} if self.spec.tasks else {})
+            return {"supportedVersions": [revision], "capabilities": offered, "_meta": meta}
         if method == "initialize" and not self.stateless:
             return {"protocolVersion": revision, "capabilities": CAPABILITIES, "serverInfo": INFO}
         if method in ("ping", "resources/subscribe", "resources/unsubscribe"):
@@ -128,6 +136,19 @@ class Server:
         else:
             result = {"resultType": "input_required", "inputRequests": {"topic": content.QUESTION}}
             respond(outlet, request, orjson.dumps(result))
+
+    def _task(self, outlet: Outlet, request: Json) -> None:
+        """A task's id is the mark that its result ends with."""
+        params = request["params"]
+        if request["method"] == "tools/call":
+            mark = f"{self.name}/{params['name']} {params['arguments']['topic']}"
+            task = {"resultType": "task", "taskId": mark, "status": "working"}
+        else:
+            mark = params["taskId"]
+            result = orjson.Fragment(mark.encode().join(self._results["tools/call"]))
+            task = {"resultType": "complete", "taskId": mark, "status": "completed"}
+            task["result"] = result
+        respond(outlet, request, orjson.dumps(task | content.TASK))
 
     def _answer(self, outlet: Outlet, request: Json, arguments: Json | None) -> None:
         params = request["params"]
