@@ -5,4 +5,4 @@ dashboard: .venv/dev
 
 # Needs prometheus and promtool on the PATH.
 monitoring: .venv/dev
-	$(BIN)/pytest -m monitoring tests/telemetry
+	$(BIN)/pytest -m monitoring tests/telemetry tests/cli/test_guide.py
