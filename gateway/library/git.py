@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
+import shutil
 import signal
 import sys
 import tempfile
@@ -44,6 +45,12 @@ _SETTINGS = (
     "maintenance.autoDetach=false",
 )
 _BYTES_AS_COMMITTED = "* -text -filter -ident -working-tree-encoding\n"
+_OUTPUT_BYTES, _COMPLAINT_BYTES = 32 * limits.MIB, limits.MIB
+"""A few small trees can spell out endless paths, and a remote can talk without end."""
+
+
+class _TooMuchOutput(LibraryError):
+    """Git was stopped, since it printed more than is kept in memory."""
 
 
 class Repository:
@@ -74,8 +81,7 @@ class Repository:
         failures = 0
         while True:
             try:
-                async with self._locked():
-                    latest = await self._latest()
+                latest = await self._latest()
             except LibraryError as error:
                 failures += 1
                 if not self._contents and (stored := await self._stored()):
@@ -99,6 +105,26 @@ class Repository:
         return None
 
     async def _latest(self) -> Contents:
+        async with self._locked():
+            try:
+                return await self._fetch()
+            except LibraryError:
+                # A crash can leave files that git never mends. They go once they can be replaced.
+                if await self._succeeds("rev-list", "--all", "--verify-objects", "--quiet"):
+                    raise
+                await self._git("ls-remote", "--", self._url, "HEAD")
+                shutil.rmtree(self._copy)
+                self._contents = None
+        async with self._locked():
+            return await self._fetch()
+
+    async def _succeeds(self, *command: str) -> bool:
+        with suppress(LibraryError):
+            await self._git(*command)
+            return True
+        return False
+
+    async def _fetch(self) -> Contents:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
         wanted = ("--", self._url, f"+{self._ref}:{_FETCHED}")
         try:
@@ -121,8 +147,12 @@ class Repository:
     async def _read(self, commit: str) -> Contents:
         tree = f"{commit}:{self._folder}"
         try:
-            listed = await self._git("ls-tree", "-r", "-l", "-z", tree)
+            listed = await self._git("ls-tree", "-r", "-t", "-l", "-z", tree)
+        except _TooMuchOutput:
+            raise _too_large() from None
         except LibraryError:
+            if await self._succeeds("ls-tree", tree):
+                raise
             detail = f"commit {commit[:12]} has no folder {self._folder}"
             raise LibraryError("cannot read its folder", detail, Reason.NO_LIBRARY) from None
         skipped = _check_tree(listed)
@@ -174,27 +204,50 @@ class Repository:
             )
         except OSError as error:
             raise LibraryError("cannot run git", str(error), Reason.GIT_FAILED) from None
+        printed = asyncio.gather(
+            _read_to_end(process, process.stdout, _OUTPUT_BYTES),
+            _read_to_end(process, process.stderr, _COMPLAINT_BYTES),
+            process.wait(),
+        )
         try:
-            output, complaint = await asyncio.wait_for(process.communicate(), self._timeout)
+            # The pipes are read on after a kill, since a process has not ended while one is full.
+            output, complaint, _ = await asyncio.wait_for(asyncio.shield(printed), self._timeout)
         except BaseException as error:
-            await _end(process)
+            _kill(process)
+            await printed
             if not isinstance(error, TimeoutError):
                 raise
             what = f"was not fetched within {self._timeout:g} s (timeouts.launch)"
             raise LibraryError(what, "", Reason.GIT_FAILED) from None
+        if len(output) > _OUTPUT_BYTES or len(complaint) > _COMPLAINT_BYTES:
+            what = f"failed in git {command}, which printed too much"
+            raise _TooMuchOutput(what, "", Reason.GIT_FAILED)
         if process.returncode:
             detail = excerpt(" ".join(complaint.decode(errors="replace").split()), 500)
             raise LibraryError(f"failed in git {command}", detail, Reason.GIT_FAILED)
         return output.decode(errors="replace")
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def _read_to_end(
+    process: asyncio.subprocess.Process, stream: asyncio.StreamReader | None, most: int
+) -> bytearray:
+    """Ends the process once it has printed more than `most`."""
+    assert stream
+    data = bytearray()
+    while chunk := await stream.read(limits.MIB):
+        if len(data) <= most:
+            data += chunk
+        else:
+            _kill(process)
+    return data
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
     with suppress(ProcessLookupError):
         if sys.platform == "win32":
             process.kill()
         else:
             os.killpg(process.pid, signal.SIGKILL)
-    await process.wait()
 
 
 def _check_tree(listed: str) -> list[Problem]:
@@ -206,11 +259,15 @@ def _check_tree(listed: str) -> list[Problem]:
         _, kind, _, length = about.split()
         if kind == "commit":
             submodules.append(Problem("warning", path, "is skipped, because it is a submodule"))
-        else:
+        elif kind == "blob":
             size += int(length)
     if size > limits.CHECKOUT_BYTES or len(entries) > limits.SCANNED_ENTRIES:
-        raise LibraryError(
-            f"has more than {limits.CHECKOUT_BYTES // limits.MIB:,} MiB or "
-            f"{limits.SCANNED_ENTRIES:,} files; name the folder with the prompts as `folder`"
-        )
+        raise _too_large()
     return submodules
+
+
+def _too_large() -> LibraryError:
+    return LibraryError(
+        f"has more than {limits.CHECKOUT_BYTES // limits.MIB:,} MiB or "
+        f"{limits.SCANNED_ENTRIES:,} files; name the folder with the prompts as `folder`"
+    )

@@ -64,15 +64,18 @@ async def test_equal_copies_count_once_and_rivals_all_stay(library):
 
 @pytest.mark.parametrize("follow", [False, True])
 async def test_links_reach_nothing_private(library, folder, tmp_path, follow):
-    write(tmp_path, {"outside.md": "Outside"})
-    hidden = dict.fromkeys((".env", ".git/config", "skills/pdf/.env"), "Secret")
-    write(folder, PDF | hidden | {"commands/real.md": "Real"})
+    write(tmp_path, {"outside.md": "Outside", ".netrc": "Secret", ".ssh/id_rsa": "Secret"})
+    hidden = dict.fromkeys((".env", ".git/config", ".aws/credentials", "skills/pdf/.env"), "Secret")
+    write(folder, PDF | hidden | {"commands/real.md": "Real", ".shared/real.md": "Real"})
     links = {
-        "commands/alias.md": "real.md",
+        "commands/alias.md": "../.shared/real.md",
         "skills/pdf/alias.md": "refs/forms.md",
         "commands/out.md": "../../outside.md",
         "commands/env.md": "../.env",
         "commands/git.md": "../.git/config",
+        "commands/aws.md": "../.aws/credentials",
+        "commands/netrc.md": "../../.netrc",
+        "commands/ssh.md": "../../.ssh/id_rsa",
         "commands/gone.md": "nowhere",
         "commands/loop": ".",
         "skills/pdf/env.md": ".env",

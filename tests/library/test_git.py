@@ -119,3 +119,39 @@ async def test_a_remote_that_hangs_is_given_up(serve, monkeypatch):
         await gateway.close()
         for writer in held:
             writer.close()
+
+
+@pytest.mark.parametrize("leaf", ["file", "folder"])
+async def test_a_small_commit_of_endless_paths_is_refused(repository, serve, leaf):
+    repository.commit({"commands/a.md": "Good"})
+    gateway = await serve(following(repository.url))
+    blob = repository.git("rev-parse", "HEAD:commands/a.md")
+    tree = repository.git("mktree", given=f"100644 blob {blob}\ta.md\n" * (leaf == "file"))
+    for _ in range(10):
+        tree = repository.git(
+            "mktree", given="".join(f"40000 tree {tree}\t{n}\n" for n in range(9))
+        )
+    repository.git("update-ref", "HEAD", repository.git("commit-tree", tree, "-m", "Endless"))
+    await gateway.reaches("team", outdated=True)
+    assert "200,000 files" in (await gateway.status("team"))["last_error"]
+    assert await (await gateway.connect()).text("a") == "Good"
+
+
+async def test_a_remote_that_talks_without_end_is_given_up(serve, monkeypatch):
+    monkeypatch.setenv("GIT_SSH_COMMAND", "yes >&2 #")
+    monkeypatch.setenv("GIT_SSH_VARIANT", "simple")
+    gateway = await serve(following("localhost:x.git", refresh=60))
+    assert "printed too much" in (await gateway.status("team"))["last_error"]
+
+
+@pytest.mark.parametrize("damaged", ["HEAD", "refs/library/*", "objects/??/*", "shallow"])
+async def test_a_copy_that_a_crash_damaged_is_made_again(repository, serve, tmp_path, damaged):
+    repository.commit({"commands/a.md": "One"})
+    await (await serve(following(repository.url))).close()
+    for path in (files := list(tmp_path.glob(f"state/git/*/{damaged}"))):
+        path.chmod(0o600)
+        path.write_bytes(bytes(len(path.read_bytes())))
+    assert files
+    gateway = await serve(following(repository.url))
+    await gateway.reaches("team", state="up", outdated=False)
+    assert await (await gateway.connect()).text("a") == "One"

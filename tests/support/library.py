@@ -56,11 +56,16 @@ class Repository:
         self.folder, self.url = write(folder, {}), folder.as_uri()
         self.git("init", "--initial-branch=trunk")
 
-    def git(self, *arguments):
+    def git(self, *arguments, given=""):
         who = ("-c", "user.name=test", "-c", "user.email=test@example.com")
         env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
         ran = subprocess.run(
-            ["git", *who, *arguments], cwd=self.folder, env=env, check=True, capture_output=True
+            ["git", *who, *arguments],
+            cwd=self.folder,
+            env=env,
+            input=given.encode(),
+            check=True,
+            capture_output=True,
         )
         return ran.stdout.decode().strip()
 

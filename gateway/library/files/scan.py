@@ -16,6 +16,7 @@ from gateway.protocol.skills import SKILL_FILE
 EXPORT_RECORD = ".prompt-gateway-export"
 """The list of the files that `export` wrote below the folder that holds it."""
 
+_SUFFIXES = (".md", ".toml")
 _COMMAND_FOLDERS = frozenset({"commands", "command", "prompts"})
 _OPENCODE_FOLDERS = frozenset({".opencode", "opencode"})
 _GENERATED = re.compile(
@@ -196,9 +197,13 @@ class Scan:
         if not os.path.join(target, "").startswith(inside):
             if skill:
                 return "leaves its skill"
-            return None if self._follow_links else "leaves the library (see `follow_links`)"
-        steps = target[len(inside) :].split(os.sep)
-        hidden = steps if skill else [] if is_folder else steps[-1:]
+            if not self._follow_links:
+                return "leaves the library (see `follow_links`)"
+        steps = target.removeprefix(inside).split(os.sep)
+        hidden = steps
+        # Prompts are at home in hidden folders such as .claude, but so are keys.
+        if not skill and (is_folder or target.lower().endswith(_SUFFIXES)):
+            hidden = [] if is_folder else steps[-1:]
         if ".git" in steps or any(step.startswith(".") for step in hidden):
             return "leads to a hidden file"
         return None
@@ -209,7 +214,7 @@ class Scan:
     def _classify(self, node: Node) -> None:
         *folders, name = node.parts
         stem, suffix = os.path.splitext(name)
-        if suffix.lower() not in (".md", ".toml") or _NO_PROMPT.fullmatch(name):
+        if suffix.lower() not in _SUFFIXES or _NO_PROMPT.fullmatch(name):
             return
         holder, groups = self._command_folder(folders)
         called = "-".join([*groups, stem.removesuffix(".prompt")])
