@@ -10,6 +10,7 @@ from gateway.config.errors import ConfigError
 from gateway.export.item import FileContent
 from gateway.export.writers import Files, is_plain_path
 from gateway.library.files.scan import EXPORT_RECORD, recorded
+from gateway.protocol.skills import SKILL_FILE
 from gateway.state.files import write_whole
 
 _HEADING = (
@@ -47,14 +48,23 @@ class Destination:
         before = dict(self._ours)
         try:
             paths = {path for files in wanted for path in files}
+            theirs = self._edited_skills()
             for path in sorted(self._ours.keys() - paths) if remove else ():
-                self._remove(path)
+                self._remove(path, path.startswith(theirs))
             for files in wanted:
                 self._put_all(files)
         finally:
             if self._ours != before:
                 lines = (f"{digest}  {path}\n" for path, digest in sorted(self._ours.items()))
                 write_whole(self._record, "".join((_HEADING, *lines)).encode(), mode=0o666)
+
+    def _edited_skills(self) -> tuple[str, ...]:
+        """Their folders. An edited `SKILL.md` may still need any file beside it."""
+        return tuple(
+            path.removesuffix(SKILL_FILE)
+            for path, digest in self._ours.items()
+            if path.endswith(f"/{SKILL_FILE}") and self._found(path) not in (digest, None)
+        )
 
     def _put_all(self, files: Files) -> None:
         """A person's own `SKILL.md` makes the whole skill theirs."""
@@ -65,6 +75,9 @@ class Destination:
 
     def _put(self, path: str, content: FileContent) -> bool:
         target, found, digest = self.folder / path, self._found(path), _sum(content.data)
+        if found == digest and path in self._ours:
+            # An edit that the library has since taken over is an edit no more.
+            self._ours[path] = digest
         if found is not None and found != self._ours.get(path):
             if found == digest:
                 self.counts["unchanged"] += 1
@@ -80,9 +93,11 @@ class Destination:
         self.counts["written"] += 1
         return True
 
-    def _remove(self, path: str) -> None:
+    def _remove(self, path: str, needed: bool) -> None:
         target, found = self.folder / path, self._found(path)
-        if found == self._ours[path]:
+        if found == self._ours[path] and needed:
+            self.counts["kept"] += 1
+        elif found == self._ours[path]:
             target.unlink()
             self.counts["removed"] += 1
             with suppress(OSError):

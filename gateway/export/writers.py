@@ -32,14 +32,17 @@ _ACTIVE_FILES = re.compile(rf"(?i)(?:.*/)?(?:claude(?:\.local)?\.md|gemini\.md|{
 _MARKUP = re.compile(r"(?<=--)-|!(?=[`{$])|(?<=`)!|(?<!\w)@|(?<=\\[nrt])@|#(?=file:)")
 """Claude Code ends front matter at any `---`, and some clients give a model the whole file."""
 _DEVICE = r"(?i:con|prn|aux|nul|com\d|lpt\d)"
-_STEP = re.compile(rf"(?!\.|{_DEVICE}(?:\.|\Z))[^\\/:]{{1,200}}(?<![. ])")
+_STEP = re.compile(rf'(?!\.|{_DEVICE}(?:\.|\Z))[^\\/:<>"|?*]+(?<![. ])')
+_STEP_BYTES = 200
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 1024
 
 
 def is_plain_path(path: str) -> bool:
     """Whether a path stays below its folder, and reaches no hidden file, on every system."""
-    return path.isprintable() and all(_STEP.fullmatch(step) for step in path.split("/"))
+    return path.isprintable() and all(
+        _STEP.fullmatch(step) and len(step.encode()) <= _STEP_BYTES for step in path.split("/")
+    )
 
 
 def write(items: list[Item], client: ClientFormat, warn: Callable[[str], None]) -> list[Files]:

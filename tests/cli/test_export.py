@@ -179,3 +179,31 @@ async def test_an_export_into_the_library_is_not_served_again(cli, export, out):
     for _ in range(2):
         await export("--folder", "out", client="gemini")
     assert below(out) == {"commands/review.md", ".gemini/commands/review.toml"}
+
+
+@pytest.mark.parametrize("gone", [["skills/pdf/logo.png"], PDF])
+async def test_an_edited_skill_keeps_its_files(cli, export, out, gone):
+    team = write(cli.folder / "team", REVIEW | PDF)
+    await export("--folder", "team")
+    write(out / ".claude", {"skills/pdf/SKILL.md": "Mine, with logo.png"})
+    write(team, dict.fromkeys(gone))
+    for _ in range(2):
+        await export("--folder", "team")
+    assert below(out / ".claude") == {*REVIEW, *PDF}
+
+
+async def test_an_edit_that_the_library_took_over_is_updated_again(cli, export, out):
+    team, exported = cli.folder / "team", out / ".cursor/commands/a.md"
+    for text in ("One", "Two", "Three"):
+        if text == "Two":
+            exported.write_text(text)
+        await export("--folder", str(write(team, {"commands/a.md": text})), client="cursor")
+    assert exported.read_text() == "Three"
+
+
+async def test_a_file_name_that_a_system_refuses_costs_only_that_file(cli, export, out):
+    refused = dict.fromkeys(("skills/pdf/" + "\u8868" * 82, "skills/pdf/why?.md"), "")
+    write(cli.folder / "team", PDF | refused)
+    ran = await export("--folder", "team")
+    assert (ran.status, ran.err.count("is left out")) == (0, 2)
+    assert below(out / ".claude") == set(PDF)
