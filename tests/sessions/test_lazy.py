@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.sessions.server import AT_START
-from tests.sessions.windows import OFTEN, A, B, count, folder, window
+from tests.sessions.windows import OFTEN, A, B, count, folder, restarted, window
 from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, until
 
 DAY = 86400
@@ -108,6 +108,56 @@ async def test_a_changed_entry_is_listed_anew(program, second_start):
     await gateway.apply({"up": entry | {"env": {**entry.get("env", {}), "NEW": "1"}}}, lazy=True)
 
     assert await listed(gateway) == ["up__review", "up__added"]
+
+
+@both_eras
+@pytest.mark.parametrize("gained", [True, False])
+async def test_prompts_that_come_or_go_as_a_whole_are_announced(program, second_start, gained):
+    others = {name: each for name, each in program.capabilities.items() if name != "prompts"}
+    before, after = (others, program.capabilities)[:: 1 if gained else -1]
+    program.capabilities = before
+    gateway = await second_start(program.entry(), lambda first: tools(first, STATELESS))
+    program.capabilities = after
+    client = await gateway.connect()
+    await client.listen()
+    assert await client.names() == ["up__review"] * (not gained)
+
+    await client.call("up__work")
+
+    await client.hears("prompts/list_changed")
+    assert await client.names() == ["up__review"] * gained
+
+
+async def test_one_projects_lists_do_not_serve_in_another(
+    upstream, second_start, tmp_path, monkeypatch
+):
+    async def list_and_move(gateway):
+        assert await listed(gateway) == ["up__first"]
+        (tmp_path / "second").mkdir()
+        monkeypatch.chdir(tmp_path / "second")
+        program.entries["prompts"].clear()
+        program.prompt("second")
+
+    program = await upstream(HANDSHAKE, "stdio")
+    program.prompt("first")
+
+    gateway = await second_start(program.entry(), list_and_move)
+
+    assert await listed(gateway) == ["up__second"]
+
+
+async def test_a_stateless_program_that_was_stopped_says_so(upstream, serve, clock):
+    program = await upstream(STATELESS, "stdio")
+    program.tool("work")
+    gateway = await serve({"up": program}, lazy=True, timeouts=OFTEN)
+    client = await gateway.connect()
+    assert not restarted(await client.request("tools/call", {"name": "up__work"}))
+
+    clock.advance(31 * 60)
+    await gateway.reaches("up", connections=0)
+
+    results = [await client.request("tools/call", {"name": "up__work"}) for _ in range(2)]
+    assert list(map(restarted, results)) == [True, False]
 
 
 async def test_a_private_list_is_not_remembered_for_another_caller(upstream, second_start):

@@ -3,6 +3,9 @@
 A session that runs a tool leaves a mark in the store, under its key. So when a key gets another
 session and its mark is there, state was lost, however that came about: a crash, the idle limit, a
 reload, a restart of the gateway, a lost replica, or a session that passed to another client.
+
+A lazy program of the stateless era may keep things too. Each replica has its own, so it leaves no
+mark, and only its stop is told.
 """
 
 import hashlib
@@ -44,6 +47,7 @@ class Losses:
         self._chores = chores
         self._own = b"held by " + store.replica.encode()
         self._marked: dict[Connection, tuple[Key, float]] = {}
+        self._stateless_stopped = False
         self.untold: set[Connection] = set()
         """The sessions whose clients are yet to be told."""
 
@@ -72,7 +76,7 @@ class Losses:
     def assigned(self, connection: Connection, earlier: bytes | None) -> None:
         """The connection has a new key, whose `earlier_state` is given."""
         self.closed(connection)
-        if earlier:
+        if earlier or self._stateless_stopped:
             self.untold.add(connection)
         if earlier not in (None, _LOST, self._own):
             self.record("it ended with the gateway process that held it")
@@ -97,13 +101,15 @@ class Losses:
     def closed(self, connection: Connection) -> None:
         if marked := self._marked.pop(connection, None):
             self._mark(marked[0], _LOST)
+        self._stateless_stopped |= bool(connection.tools_run) and not connection.has_state
         self.untold.discard(connection)
 
     def _tells(self, connection: Connection, call: Call) -> bool:
         if connection not in self.untold or call.method not in methods.USES:
             return False
         self.untold.remove(connection)
-        if connection not in self._marked:
+        self._stateless_stopped = False
+        if connection.has_state and connection not in self._marked:
             self._mark(connection.key, _TOLD)
         return True
 

@@ -14,6 +14,7 @@ from cachetools import LRUCache, TTLCache
 from gateway import clock
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Result
+from gateway.protocol.capabilities import Offer
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import KINDS, LISTS, Kind
 from gateway.upstream.adapters.connection import Connection
@@ -90,17 +91,18 @@ class OnDemand(StandIns):
         if connection in self._checks:
             self._again.add(connection)
         elif not connection.key.is_owned and not (connection.has_state and connection.tools_run):
-            self._checks[connection] = self._tasks.spawn(self._check(connection))
+            self._checks[connection] = self._tasks.spawn(self._check(connection, self._lists.offer))
 
-    async def _check(self, connection: Connection) -> set[Kind]:
-        """Gives the kinds whose lists have changed."""
-        key, changed = connection.key, set[Kind]()
+    async def _check(self, connection: Connection, was: Offer | None) -> set[Kind]:
+        """Gives the kinds whose lists have changed, or have come or gone since it offered `was`."""
+        key, offer = connection.key, connection.offer
+        changed = {kind for m, kind in LISTS.items() if was and was.serves(m) != offer.serves(m)}
         clients = list(self._clients.values()) if connection.stateless else []
         calls = [
             client.derive(kind.list_method, {})
             for client in clients or [_NOBODY]
             for kind in KINDS
-            if connection.offer.serves(kind.list_method)
+            if offer.serves(kind.list_method)
         ]
         try:
             # Some servers announce a change whenever they list, so once more is all they get.

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -61,6 +62,9 @@ class RememberedLists:
         self._settings = settings
         self._store = store if settings.server.command and not settings.one_off else None
         self._chores = chores
+        # One entry can be another program in another folder, and can list what its roots hold.
+        roots = settings.fixed_roots and settings.fixed_roots.digest
+        self._program = settings.identity, (settings.server.cwd or Path.cwd()).as_uri(), roots
         self.offer: Offer | None = None
         """What the server said of itself when it last listed."""
         self._checked_at: LRUCache[tuple[Key, Kind], float] = LRUCache(_MOST_LISTS)
@@ -76,7 +80,7 @@ class RememberedLists:
     # The store.
 
     def _name(self, *what: object) -> str:
-        return "list:" + hashlib.sha256(wire.encode((self._settings.identity, what))).hexdigest()
+        return "list:" + hashlib.sha256(wire.encode((self._program, what))).hexdigest()
 
     async def recall(self) -> None:
         """Take up what earlier runs and other replicas have stored."""
