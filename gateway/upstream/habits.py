@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from cachetools import LRUCache
 
+from gateway import clock
 from gateway.background import BackgroundTasks
 from gateway.protocol import capabilities
 from gateway.protocol.capabilities import Capabilities
@@ -14,6 +15,8 @@ from gateway.upstream.settings import UpstreamSettings
 _LASTS = 90 * 86400
 _AT_START, _IN_CALLS = b"at start", b"in calls"
 _MAX_LONE = 1000
+_RUNS_ONCE_FOR = 60
+"""A program that is broken for a moment, as during an upgrade, looks like one that runs once."""
 
 
 class Habits:
@@ -31,7 +34,7 @@ class Habits:
         """Whether it has asked for roots without saying for which call, and so may keep them."""
         self.asks_at_start = False
         self.ignores_roots_notice = False
-        self.runs_once = False
+        self._runs_once_until = 0.0
         self.first_capabilities = capabilities.NONE
         """Those of its first client last time. A program is started with them, before any client
         has come, so that this client need not wait for another start."""
@@ -61,8 +64,17 @@ class Habits:
     def ignored_roots_notice(self) -> None:
         self.ignores_roots_notice = True
 
+    @property
+    def runs_once(self) -> bool:
+        """Whether a further process has lately exited at its start while another ran."""
+        return clock.now() < self._runs_once_until
+
     def ran_only_alone(self) -> None:
-        self.runs_once = True
+        self._runs_once_until = clock.now() + _RUNS_ONCE_FOR
+
+    def restarted(self) -> None:
+        """The operator may have mended the program."""
+        self._runs_once_until = 0
 
     def first_client_declared(self, declared: Capabilities) -> None:
         if declared.key != self.first_capabilities.key:

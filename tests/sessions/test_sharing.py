@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cli.test_restart import restart
 from tests.sessions.server import AT_START, IN_CALL
 from tests.sessions.windows import LOST, A, B, call, count, folder, window
 from tests.support import ANN, BOB, HANDSHAKE, STATELESS, TWO_CALLERS, failure, until
@@ -149,3 +150,22 @@ async def test_a_program_that_runs_once_is_not_taken_from_another_caller(statefu
 
     assert (await gateway.status("up"))["state"] == "up"
     assert await count(ann) == 2
+
+
+@pytest.mark.parametrize("cure", ["a minute", "a restart"])
+async def test_a_program_that_was_broken_for_a_moment_runs_twice_again(
+    stateful, serve, clock, cure
+):
+    server = await stateful(runs_once=True)
+    gateway = await serve({"up": server.entry()})
+    a, b = await window(gateway, HANDSHAKE, A), await window(gateway, HANDSHAKE, B)
+    await count(a)
+    await count(b)
+    server.runs_once = False
+
+    if cure == "a minute":
+        clock.advance(61)
+    else:
+        await restart(gateway)
+
+    assert (await call(a, "look"))["session"] != (await call(b, "look"))["session"]

@@ -426,6 +426,7 @@ class Pool:
 
     def restart(self) -> None:
         """Every connection closes once its calls and tasks have ended, and takes no more."""
+        self._habits.restarted()
         self.offers, why = {}, "an operator restarted it"
         old = list(self.connections.values())
         self._handover.begin({each: end for each in old if (end := self.drop(each, why))})
