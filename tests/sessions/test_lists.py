@@ -49,6 +49,19 @@ async def test_the_first_client_of_a_running_gateway_gets_all_tools(server, serv
     assert listed.get("ttlMs") == (0 if client.stateless else None)
 
 
+async def test_the_running_process_is_asked_before_a_further_one_competes_with_it(server, serve):
+    def prompts(call):
+        running.append(len(server.upstream.sessions))
+        return {"prompts": [{"name": "always"}]}
+
+    running = []
+    server.upstream.on("prompts/list", prompts)
+    gateway = await serve({"up": server.entry()})
+
+    assert await names(await window(gateway, STATELESS, name="a")) == ["always"]
+    assert running[0] == 1
+
+
 async def test_the_exact_list_follows_with_a_notice_and_its_process_goes(server, serve):
     gateway = await serve({"up": server.entry()})
     assert await names(await window(gateway, STATELESS)) == ["always"]

@@ -123,18 +123,20 @@ class StandIns:
         self, key: Key, list_key: Key, call: Call, first_process: bool
     ) -> Result | None:
         kind, timeouts = LISTS[call.method], self._settings.timeouts
+        began, reading = clock.now(), None
+        if self._settings.server.command and (reading := await self._ask_spare(key, call)):
+            # It goes first, since processes that are starting would slow it down.
+            await asyncio.wait([reading], timeout=_PATIENCE)
         launched, opening = self._open(key, call)
-        until = launched + _PATIENCE
+        until = min(began, launched) + _PATIENCE
         if first_process:
             until = max(until, self._pool.launched_at + timeouts.start_wait * _IN_TIME)
         await asyncio.wait([opening], timeout=max(0, until - clock.now()))
         if opening.done() and not opening.cancelled() and opening.exception() is None:
             return None
+        if reading := reading or await self._ask_spare(key, call):
+            await asyncio.wait([reading])
         nearest = await self._lists.nearest(list_key, kind)
-        if nearest is None and (spare := self._nearest_spare(key)):
-            with suppress(McpError):
-                await wait_at_most(self._read(spare, call), timeouts.list_wait / 2)
-            nearest = await self._lists.nearest(list_key, kind)
         if opening.done() and not opening.cancelled() and (error := opening.exception()):
             # Where the server itself is failing, the client is told so.
             if nearest is None or not self._pool.connections:
@@ -152,10 +154,14 @@ class StandIns:
             self._opening[key] = clock.now(), opening
         return self._opening[key]
 
-    def _nearest_spare(self, key: Key) -> Connection | None:
+    async def _ask_spare(self, key: Key, call: Call) -> asyncio.Task[None] | None:
+        """If no list could stand in yet, begin to read that of the most similar spare."""
         spares = self._pool.directory.of_caller(None)
         fitting = [c for c in spares if c.key.is_spare and c.key.forwarded == key.forwarded]
-        return min(fitting, key=lambda each: distance(key, each.key), default=None)
+        if not fitting or await self._lists.nearest(key, LISTS[call.method]):
+            return None
+        reading = self._read(min(fitting, key=lambda each: distance(key, each.key)), call)
+        return self._tasks.spawn(wait_at_most(reading, self._settings.timeouts.list_wait / 2))
 
     async def _replace(self, list_key: Key, call: Call, opening: Opening) -> None:
         kind = LISTS[call.method]
