@@ -39,15 +39,15 @@ class StatefulServer(Dispatcher):
 
     `look` is a tool, a prompt and a resource, and each gives a JSON object with the `session`, its
     `folder` and its `count`. The tool `count` first adds one. `confirm` first asks its `question`,
-    and adds the `answer`, which is None after an error. A tool that is given `after` waits until
-    the test opens the gate of that name. No tool heeds a cancellation.
+    so many `times`, and adds the `answer`, which is None after an error. A tool that is given
+    `after` waits until the test opens the gate of that name. No tool heeds a cancellation.
     """
 
     def __init__(self, upstream, *, asks=None, single_threaded=False, runs_once=False):
         super().__init__(upstream)
         self.asks, self.single_threaded, self.runs_once = asks, single_threaded, runs_once
-        self.roots_delay = 0
-        """How long roots take to come into effect."""
+        self.asks_after = self.roots_delay = 0
+        """The pauses before it asks for roots, and before they come into effect."""
         self.states, self.failed_starts = {}, 0
         self.arrived, self.asked, self.answers = set(), set(), {}
         self._gates, self._ended = collections.defaultdict(asyncio.Event), False
@@ -108,6 +108,8 @@ class StatefulServer(Dispatcher):
         if "roots" not in session.capabilities:
             return
         await until(lambda: session.channel or session.closed)
+        if self.asks_after:
+            await asyncio.sleep(self.asks_after)
         with contextlib.suppress(RpcError):
             given = [] if session.closed else (await session.ask(roots()))["roots"]
             if self.roots_delay:
@@ -155,6 +157,8 @@ class StatefulServer(Dispatcher):
         await until(lambda: session.channel)
         self.asked.add(question)
         with contextlib.suppress(RpcError):
-            answer = (await session.ask(form(question))).get("content", {}).get("answer")
+            for _ in range(call.arguments.get("times", 1)):
+                given = await session.ask(form(question))
+            answer = given.get("content", {}).get("answer")
         self.answers[question] = answer
         return {"answer": answer}

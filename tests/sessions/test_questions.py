@@ -165,6 +165,25 @@ async def test_when_nobody_can_tell_nobody_is_asked_and_a_retry_succeeds(server,
     assert (forms(a), forms(b)) == (["A?"], ["B?"])
 
 
+async def test_a_retry_is_alone_for_its_second_question_too(server, serve, clock):
+    gateway = await serve({"up": server.entry()})
+    a, b = [await window(gateway, STATELESS, name=name) for name in "ab"]
+    await gives_up(server, a, "gone", await begin(server, a, "look", "gone"))
+    assert await answer(b, "Astray?") is None
+    clock.advance(11)
+
+    decided = hesitates(a)
+    first = a.start(answer(a, "A?", times=2))
+    await until(lambda: forms(a))
+    second = await begin(server, b, "confirm", "b", question="B?", times=2)
+    decided.set()
+    await gateway.reaches("up", in_flight=2)
+    server.open("b")
+
+    assert [await first, (await second)["answer"]] == ["a", "b"]
+    assert (forms(a), forms(b)) == (["A?"] * 2, ["B?"] * 2)
+
+
 @both_eras
 async def test_a_cancelled_calls_late_question_goes_to_nobody(server, two_windows, revision):
     a, b = await two_windows(server, revision)

@@ -1,12 +1,24 @@
 """Each client works in its own project, and only where the operator lets it name one."""
 
 import asyncio
+import json
 
 import pytest
 
 from tests.sessions.server import AT_START, IN_CALL, ONLY_AT_START, OPERATORS
 from tests.sessions.windows import A, B, begin, call, count, folder, get, report, window
-from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, roots, until
+from tests.support import (
+    ANN,
+    BOB,
+    ERAS,
+    HANDSHAKE,
+    STATELESS,
+    TWO_CALLERS,
+    RpcError,
+    form,
+    roots,
+    until,
+)
 
 both_habits = pytest.mark.parametrize("asks", [AT_START, IN_CALL])
 both_eras = pytest.mark.parametrize("revision", ERAS)
@@ -217,6 +229,46 @@ async def test_the_first_call_waits_until_the_roots_have_taken_effect(stateful, 
 
     for project in (A, B):
         assert await folder(await window(gateway, revision, project)) == project
+
+
+async def test_a_call_that_waits_for_a_person_never_gets_another_windows_roots(stateful, serve):
+    async def where(call):
+        if call.arguments.get("confirm"):
+            await call.session.ask(form("Sure?"))
+        given = await call.session.ask(roots())
+        return json.dumps({"folder": given["roots"][0]["uri"]})
+
+    async def decide(question):
+        await decided.wait()
+        return usual(question)
+
+    server = await stateful()
+    server.upstream.tool("where", where)
+    gateway = await serve({"up": server.entry()})
+    a, b = [await window(gateway, STATELESS, project, name="x") for project in (A, B)]
+    decided, usual, b.answer = asyncio.Event(), b.answer, decide
+    waiting = b.start(call(b, "where", confirm=True))
+    await until(lambda: b.questions)
+    other = a.start(call(a, "where"))
+    await asyncio.wait([other], timeout=0.3)
+    decided.set()
+
+    outcomes = await asyncio.gather(other, waiting, return_exceptions=True)
+    for client, project, outcome in zip((a, b), (A, B), outcomes, strict=True):
+        retried = await call(client, "where") if isinstance(outcome, RpcError) else outcome
+        assert retried["folder"] == project
+
+
+async def test_a_server_that_asks_just_after_its_start_is_waited_for_next_time(stateful, serve):
+    """server-everything asks after 0.35 s, when a quick first call is over."""
+    server = await stateful("sse", asks=AT_START)
+    server.asks_after = 0.35
+    gateway = await serve({"up": server.entry()})
+    a = await window(gateway, HANDSHAKE, A)
+    await folder(a)
+    await until(lambda: a.questions)
+
+    assert await folder(await window(gateway, STATELESS, B)) == B
 
 
 async def test_a_stateless_list_or_completion_uses_the_latest_session(stateful, serve):

@@ -154,6 +154,7 @@ class Conversation:
         self._questions.abandoned(live)
 
     async def _deliver(self, live: LiveCall, retry: Retry) -> None:
+        await self._turns.resume(live)
         answers = retry.responses or {}
         for key, question in list(live.asked.items()):
             if not question.shown:
@@ -214,7 +215,7 @@ class Conversation:
 
     def answered_here(self, question: Question) -> bool:
         if self._binds(question):
-            return self._roots.asked(question, at_start=not self._begun)
+            return self._roots.asked(question, self._begun, in_a_call=bool(self.live))
         # A client's roots stay with the gateway where the config gives others, or none.
         fixed = self._connection.settings.fixed_roots is not None
         if fixed:

@@ -70,8 +70,10 @@ class Questions:
         if not (able or others):
             self._undeclared(question, waiting)
             return True
-        # A call that waits for an answer is unlikely to ask again meanwhile.
-        question.causes = [live for live in able if not live.asked] or able
+        # A call that waits for an answer is unlikely to ask again meanwhile. But it would go on
+        # with the roots that the session is given.
+        unasked = [live for live in able if not live.asked]
+        question.causes = unasked if unasked and question.method != methods.ROOTS else able
         if others and not (able and len(others.union(c.client for c in question.causes)) == 1):
             self._give_up(question)
         else:

@@ -66,9 +66,10 @@ class SessionRoots:
 
     # What the server asks.
 
-    def asked(self, question: Question, at_start: bool) -> bool:
+    def asked(self, question: Question, has_served: bool, in_a_call: bool) -> bool:
         """False if the answer must come from the owner."""
-        self._habits.asked_for_roots(at_start)
+        young = clock.now() - self._opened_at < _ASKS_WITHIN
+        self._habits.asked_for_roots(at_start=not has_served or (young and not in_a_call))
         self._asked.set()
         known = self._ownerless or (self.given is not None and not self._outdated)
         if known:

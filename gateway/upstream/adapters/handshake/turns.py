@@ -2,16 +2,19 @@
 
 import asyncio
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 from gateway import clock
+from gateway.background import wait_while
 from gateway.protocol.call import Call
 from gateway.upstream.adapters.cancelled import CancelledCalls
 from gateway.upstream.adapters.handshake.live_call import LiveCall
 from gateway.upstream.habits import Habits
 
 _TRIAL = 1.0
-"""A server that wants roots inside its first call asks within this time."""
+"""A server asks within this time if it wants roots in its first call, or has a next question."""
+_ANSWER_WAIT = 5
+"""How long an answer waits for its turn. The call that has the turn may be waiting for it."""
 _GATHER = 0.005
 """Questions that a server asks at once arrive within this time, and go in one round."""
 
@@ -24,7 +27,7 @@ class Turns:
     """Owns one session's turn. A call has it until its question is placed, or it ends.
 
     Two sorts of call take it: the first ones on a server that may yet ask for roots, and those of a
-    tool that was running when a question could not be placed.
+    tool that was running when a question could not be placed. Those take it again with each answer.
     """
 
     def __init__(self, habits: Habits, cancelled: CancelledCalls) -> None:
@@ -34,16 +37,20 @@ class Turns:
         self._until = 0.0
         self._first_sent: dict[str, float] = {}
 
+    def _is_anothers(self, call: Call) -> bool:
+        holder = self._holder
+        return holder is not None and holder.client != call.session and clock.now() < self._until
+
     def must_wait(self, call: Call, live: Iterable[LiveCall]) -> bool:
-        holder, lone = self._holder, self._habits.lone
-        if not ((holder or lone) and call.capabilities.takes_questions):
+        lone = self._habits.lone
+        if not ((self._holder or lone) and call.capabilities.takes_questions):
             return False
-        # A call that has its question is as good as ended, and a stateless one is nobody's own.
-        own = call.session or None
-        if holder and holder.client != own and clock.now() < self._until:
+        if self._is_anothers(call):
             return True
         if _name(call) not in lone:
             return False
+        # A call that has its question is as good as ended, and a stateless one is nobody's own.
+        own = call.session or None
         running = (each for each in live if each.client != own and not each.asked)
         cancelled = (
             each for each in self._cancelled.not_repeated_by([call]) if each.session != own
@@ -60,6 +67,14 @@ class Turns:
             trial_ends = self._first_sent.setdefault(call.method, now) + _TRIAL
             if now < trial_ends:
                 self._holder, self._until = live, trial_ends
+
+    async def resume(self, live: LiveCall) -> None:
+        """The call is about to be given its answers, after which it may ask more."""
+        if self._habits.lone and _name(live.call) in self._habits.lone:
+            if self._is_anothers(live.call):
+                await wait_while(lambda: self._is_anothers(live.call), _ANSWER_WAIT)
+            if not self._is_anothers(live.call):
+                self._holder, self._until = live, clock.now() + _TRIAL
 
     async def gather(self, live: LiveCall) -> None:
         """Wait for any further questions of this round, unless the call is known to have none."""
@@ -81,5 +96,7 @@ class Turns:
                 # It ran alone without asking, so it was only a bystander.
                 self._habits.lone.pop(_name(live.call), None)
 
-    def went_astray(self, causes: Iterable[LiveCall]) -> None:
+    def went_astray(self, causes: Collection[LiveCall]) -> None:
+        if self._holder in causes:
+            self._holder = None
         self._habits.lone.update(dict.fromkeys(_name(live.call) for live in causes))
