@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import gateway.clock
+from gateway.telemetry import redact
 from tests.support import STATELESS, Client, FakeUpstream
 from tests.support.links import HttpLink, SseLink, StdioLink
 from tests.support.referee import NO_SCHEMAS, SCHEMA_DIR, Referee
@@ -16,6 +17,14 @@ from tests.support.waiting import Clock
 
 def pytest_report_header():
     return None if SCHEMA_DIR else NO_SCHEMAS
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """One test's secrets would be masked in the next one's messages."""
+    monkeypatch.setattr(redact, "_lasting", {})
+    monkeypatch.setattr(redact, "_expiring", {})
+    monkeypatch.setattr(redact, "_spellings", None)
 
 
 @pytest.fixture

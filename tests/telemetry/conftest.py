@@ -4,8 +4,6 @@ import textwrap
 
 import pytest
 
-from gateway.telemetry import redact
-
 PRELUDE = """
 import logging, sys
 from gateway.config.model import Config, Log
@@ -14,13 +12,6 @@ from gateway.telemetry.audit import Audit
 from gateway.telemetry.record import Record
 log = logging.getLogger("gateway.test")
 """
-
-
-@pytest.fixture(autouse=True)
-def own_secrets(monkeypatch):
-    monkeypatch.setattr(redact, "_lasting", {})
-    monkeypatch.setattr(redact, "_expiring", {})
-    monkeypatch.setattr(redact, "_spellings", None)
 
 
 @pytest.fixture
