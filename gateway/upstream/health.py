@@ -16,9 +16,9 @@ Only `succeeded` and `_failed` change the state. Other parts report what they sa
 A fault about one caller's own headers never counts. While the upstream is down, calls fail at once
 and checks repeat with growing pauses.
 
-An HTTP server that has answered nothing for a while is checked. If it does not answer that soon and
-no long tool explains it, it is `silent`, which the operator sees as down. Calls still go to it,
-until a check fails with no tool at all left that could be running.
+An HTTP server that has answered nothing for a while is checked. If it does not answer that soon, it
+is `silent`, which the operator sees as down. A tool that blocks its only thread looks the same from
+outside, so calls still go to it, until a check fails with no tool left that could be running.
 """
 
 import asyncio
@@ -37,7 +37,6 @@ from gateway.routing.backend import Incident
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.detect import Dialer
 from gateway.upstream.limiter import Flight, Limiter
-from gateway.upstream.long_tools import LongTools
 from gateway.upstream.pool.pool import Pool
 from gateway.upstream.settings import Forwarded, UpstreamSettings
 
@@ -81,7 +80,6 @@ class Health:
         """Why the upstream is down."""
         self.silent = False
         self._heard_at = clock.now()
-        self._long_tools = LongTools()
         self.last_error: Incident | None = None
         self._pauses: dict[Forwarded, tuple[float, Fault]] = {}
         """`Retry-After`, for each set of forwarded headers."""
@@ -153,12 +151,8 @@ class Health:
             text = fault.what + (f": {fault.detail}" if fault.detail else "")
             self.last_error = Incident(text, fault.reason, clock.wall())
 
-    def answered(self, flight: Flight) -> None:
-        """The server has answered a call, even if with an error."""
-        self._heard()
-        self._long_tools.answered(flight)
-
-    def _heard(self) -> None:
+    def answered(self) -> None:
+        """The server has answered a call or a check, even if with an error."""
         self._heard_at = clock.now()
         if self.silent:
             self.silent = False
@@ -171,7 +165,7 @@ class Health:
             self._tasks.spawn(self._pool.probe(self._witness))
 
     def succeeded(self) -> None:
-        self._heard()
+        self.answered()
         was, self.state, self.fault = self.state, "up", None
         self._looks = 0
         if was != "up":
@@ -224,8 +218,6 @@ class Health:
         """A call on this connection has been cancelled, or has reached its deadline."""
         if flight.expired:
             self._verify(connection)
-        else:
-            self._long_tools.cancelled(flight)
 
     def check_if_hung(self, call: Call) -> None:
         """A list is taking long. A check tells whether that is the list or the whole server."""
@@ -391,19 +383,20 @@ class Health:
         try:
             await asyncio.wait_for(connection.check(), self._settings.timeouts.connect / 2)
         except TimeoutError:
-            alive = self._heard_at >= asked_at
-            if alive or self.fault or self._long_tools.explain_silence(self._limiter.flights):
+            if self._heard_at >= asked_at or self.fault:
                 return
             if not self.silent:
                 self.silent = True
                 seconds = clock.now() - self._heard_at
                 what = f"has answered nothing for {seconds:.0f} s, not even a check"
+                if any(clock.now() < due() for due in self._tools_due(connection)):
+                    what += "; a tool may be blocking it, so calls still go to it"
                 self._note(self._settings.fault(Cause.TIMEOUT, what), None)
                 self._log(logging.WARNING, "Down")
         except Fault:
             pass
         else:
-            self._heard()
+            self.answered()
             return
         await asyncio.wait([self._verify()])
 

@@ -208,9 +208,9 @@ class Upstream(Backend):
             raise
         except McpError as error:
             if error.reason is Reason.UPSTREAM_ERROR:
-                self._health.answered(flight)
+                self._health.answered()
             raise self._losses.in_error(connection, flight.call, error) from None
-        self._health.answered(flight)
+        self._health.answered()
         if flight.call.task and tasks.is_created(reply) and connection.holds_tasks:
             reply[tasks.TICKET] = self._task_holders.ticket_for(connection)
         return (

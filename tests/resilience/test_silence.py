@@ -72,24 +72,26 @@ async def test_a_server_that_answers_checks_is_up_through_a_long_tool(upstream, 
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
-async def test_a_tool_that_may_be_long_explains_it_until_calls_pile_up(upstream, serve, cancelled):
-    docs = await upstream(HANDSHAKE)
+@pytest.mark.parametrize("era", ERAS)
+async def test_one_waiting_tool_does_not_hide_it_and_is_not_ended(upstream, serve, era, cancelled):
+    docs = await upstream(era)
     docs.tool("build")
-    docs.prompt("review")
     gateway = await serve({"docs": docs}, timeouts=QUICK)
     client = await gateway.connect()
-    await client.get("docs__review")
     await client.list("tools")
     docs.hold()
-    building = client.start(client.call("docs__build"))
+    first = client.start(client.tool_text("docs__build"))
     await docs.receives("tools/call")
     if cancelled:
-        building.cancel()
-    await docs.receives("ping", docs.count("ping") + 3)
-    assert (await gateway.status("docs"))["state"] == "up"
+        first.cancel()
 
-    for _ in range(5):
-        client.start(client.get("docs__review"))
     await gateway.reaches("docs", state="down")
+    assert "a tool may be blocking it" in (await gateway.status("docs"))["last_error"]
+    # Nothing shows that a check has waited its time and drawn no conclusion.
+    await asyncio.sleep(QUICK["connect"] * 1.5)
+    second = client.start(client.tool_text("docs__build"))
+    await docs.receives("tools/call", 2)
     docs.release()
+    assert await second == "build"
+    assert cancelled or await first == "build"
     await gateway.reaches("docs", state="up")

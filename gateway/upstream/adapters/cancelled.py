@@ -48,10 +48,14 @@ class CancelledCalls:
         self.tools_due = 0.0
         """When the last cancelled tool would have reached its deadline."""
 
-    def add(self, flight: Flight) -> None:
-        call = flight.call
-        if call.method == methods.CALL and not flight.expired:
+    def may_run_on(self, flight: Flight) -> None:
+        """Enough for a call whose messages can no longer arrive."""
+        if flight.call.method == methods.CALL and not flight.expired:
             self.tools_due = max(self.tools_due, flight.deadline)
+
+    def add(self, flight: Flight) -> None:
+        self.may_run_on(flight)
+        call = flight.call
         if call.method not in methods.LISTS:
             who = call.caller.name, call.session, call.capabilities
             self._calls.append(CancelledCall(*who, _fingerprint(call), clock.now()))

@@ -135,6 +135,8 @@ class Stateless(Connection):
         except asyncio.CancelledError:
             if self.transport.multiplexed:
                 self._cancel(id)
+            else:
+                self.cancelled.may_run_on(flight)
             raise
         finally:
             self.forget(id)
