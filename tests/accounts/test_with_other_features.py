@@ -9,8 +9,10 @@ from gateway.protocol.call import Call
 from gateway.routing.backend import Backend, Watch
 from gateway.routing.naming.lock import Lock
 from tests.accounts.people import PER_CALLER, Page, person_of
-from tests.support import failure, until
+from tests.support import ERAS, failure, until
 from tests.support.running import ANN, BOB, TWO_CALLERS
+from tests.support.tasks import Jobs, start
+from tests.support.waiting import settled
 
 
 async def test_search_shows_the_way_in_and_then_only_ones_own_tools(notes, serve):
@@ -87,3 +89,34 @@ def test_no_call_reaches_the_upstream_without_its_account():
             each.annotation for each in inspect.signature(method).parameters.values()
         }:
             assert name in vars(AsCaller) or name == "call", name
+
+
+@pytest.mark.parametrize("client_era", ERAS)
+@pytest.mark.parametrize("server_era", ERAS)
+async def test_each_step_of_a_task_has_its_callers_account(
+    start_notes, serve, server_era, client_era
+):
+    jobs = Jobs(await start_notes(server_era))
+    jobs.tool("sync", "required")
+    gateway = await serve({"notes": jobs.upstream.entry(oauth=PER_CALLER)}, auth=TWO_CALLERS)
+    for key, person in ((ANN, "ann"), (BOB, "bob")):
+        await Page(gateway, key).connect(person)
+    ann, bob = [await gateway.connect(client_era, key=key) for key in (ANN, BOB)]
+    task, anns = await start(ann, "notes__sync"), await jobs.started()
+    call, bobs = bob.start(bob.tool_text("notes__sync")), await jobs.started()
+    asked, usual = set(), jobs.upstream.intercept
+
+    async def note(request, message):
+        if id := ((message or {}).get("params") or {}).get("taskId"):
+            asked.add((id, person_of(request.headers)))
+        return await settled(usual(request, message))
+
+    jobs.upstream.intercept = note
+    assert await task.status() == "working"
+    bobs.finish("synced")
+    assert await call == "synced"
+    assert asked == {(anns.id, "ann"), (bobs.id, "bob")}
+
+    await Page(gateway, ANN).disconnect()
+    assert "/connect/notes" in (await failure(task.status())).message
+    assert len(jobs.all) == 2
