@@ -120,6 +120,27 @@ async def test_the_task_ends_when_a_stateless_client_never_answers(jobs, serve):
     await until(lambda: job.status == "cancelled")
 
 
+async def test_the_task_ends_when_its_tool_is_excluded_meanwhile(jobs, gateway, client):
+    call, job = client.start(client.call("ci__deploy")), await jobs.started()
+
+    await gateway.apply({"ci": jobs.upstream.entry(exclude_tools=["deploy"])})
+
+    error = await failure(call)
+    assert (error.code, "no longer allowed" in error.message) == (-32602, True)
+    await until(lambda: job.status == "cancelled")
+
+
+async def test_the_task_ends_when_its_tool_is_excluded_between_rounds(jobs, gateway):
+    client = await gateway.connect(answers={})
+    call, job = client.start(client.once("tools/call", DEPLOY)), await jobs.started()
+    client.start(job.ask(form("Sure?")))
+    assert (await call)["resultType"] == "input_required"
+
+    await gateway.apply({"ci": jobs.upstream.entry(exclude_tools=["deploy"])})
+
+    await until(lambda: job.status == "cancelled")
+
+
 async def test_only_max_call_time_bounds_the_wait(jobs, serve):
     client = await (
         await serve({"ci": jobs.upstream.entry(call_timeout=1, max_call_time=1.5)})

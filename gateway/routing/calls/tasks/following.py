@@ -130,6 +130,8 @@ class Following:
                     if waited_for and unanswered > self._settings.config.timeouts.question:
                         await self._steps.cancel(handle, call)
                 except McpError as error:
+                    if waited_for and error.reason is Reason.DENIED:
+                        self.cancel_soon(handle, call)
                     if not _may_pass(error):
                         break
         finally:
@@ -140,7 +142,7 @@ class Following:
 
         async def cancel(call: Call) -> None:
             with suppress(McpError):
-                await self._steps.cancel(handle, call)
+                await self._steps.abandon(handle, call)
                 await self._steps.get(handle, call)
 
         self._cancellations.spawn(cancel(detached(call)))

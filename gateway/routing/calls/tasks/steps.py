@@ -47,11 +47,15 @@ class Steps:
 
     def mount(self, handle: Handle, call: Call) -> Mount:
         """Under the config in force. Raises unless the caller may still use the task's tool."""
-        origin = handle.origin
+        mount = self.owner(handle, call)
+        if not mount.names.permits(call.caller, methods.TOOLS, handle.origin.tool):
+            raise tasks.unknown(reason=Reason.DENIED)
+        return mount
+
+    def owner(self, handle: Handle, call: Call) -> Mount:
+        """Whatever the rules say."""
         for mount in self._view_for(call.endpoint).mounts:
-            if mount.name == origin.upstream:
-                if not mount.names.permits(call.caller, methods.TOOLS, origin.tool):
-                    raise tasks.unknown(reason=Reason.DENIED)
+            if mount.name == handle.origin.upstream:
                 return mount
         raise tasks.unknown()
 
@@ -82,7 +86,7 @@ class Steps:
         stored = await self._cluster.get(_key(handle)) if origin.insisted else None
         if not origin.own_id:
             if stored is None:
-                raise tasks.unknown("The task has expired")
+                raise tasks.unknown("The task has expired, or the gateway has restarted")
             sent = wire.fields(Raw(stored)) or {}
         else:
             try:
@@ -126,6 +130,11 @@ class Steps:
         mount = self.mount(handle, call)
         if handle.origin.own_id:
             await self._send(mount, self.addressed(methods.CANCEL_TASK, handle, call))
+
+    async def abandon(self, handle: Handle, call: Call) -> None:
+        """The gateway's own cancellation, which no rule on the caller stops."""
+        step = self.addressed(methods.CANCEL_TASK, handle, call)
+        await self._send(self.owner(handle, call), step)
 
     async def keep_cancelled(self, handle: Handle) -> None:
         """In the older form a task stays cancelled, even if its server carries on."""

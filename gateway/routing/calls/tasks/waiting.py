@@ -16,6 +16,7 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.reasons import Reason
 from gateway.protocol.revisions import RESTARTED
 from gateway.routing.calls.tasks.following import Following, detached
 from gateway.routing.calls.tasks.ids import Handle
@@ -51,7 +52,7 @@ class Waiting:
         self, handle: Handle, call: Call, restarted: bool = False
     ) -> Reply:
         """The client does not know of the task, so that ends when the client's call does."""
-        mount = self._steps.mount(handle, call)
+        mount = self._steps.owner(handle, call)
         longest = mount.server.max_call_time
         try:
             async with asyncio.timeout(longest):
@@ -61,6 +62,9 @@ class Waiting:
             if isinstance(error, TimeoutError):
                 what = f"did not finish its task within {longest:g} s (max_call_time)"
                 raise Fault(mount.name, Cause.TIMEOUT, what) from None
+            if isinstance(error, McpError) and error.reason is Reason.DENIED:
+                message = "The call was cancelled, since its tool is no longer allowed"
+                raise errors.invalid_params(message, Reason.DENIED) from None
             if isinstance(error, McpError) and error.code == errors.INVALID_PARAMS:
                 what = f"no longer has the task of this call: {error.message}"
                 raise Fault(mount.name, Cause.BROKEN, what) from None
