@@ -148,6 +148,7 @@ class Soak:
         return {
             "tasks": int(await self.gateway.metric("mcp_gateway_tasks")),
             "calls": int(sum(s["in_flight"] + s["queued"] + s["parked"] for s in upstreams)),
+            "tool tasks": sum(s["tasks"] for s in upstreams),
             "descriptors": process.num_fds(),
             "processes": len(process.children(recursive=True)),
             "MiB": round(process.memory_info().rss / 2**20),

@@ -5,6 +5,8 @@ that a run is on record even if the process is killed at once. It imports little
 
 Each session keeps a count, and the root that it was last given. On stdio it asks for roots at its
 start and at each notice, and over HTTP only inside its first `count`.
+
+The tool `job` runs only as a task, where the revision has tasks. Such a task may ask one question.
 """
 
 import asyncio
@@ -17,6 +19,12 @@ import sys
 ERA, TRANSPORT, LEDGER = sys.argv[1:4]
 STATELESS = ERA == "2026-07-28"
 CAPABILITIES = {kind: {"listChanged": True} for kind in ("prompts", "tools", "resources")}
+EXTENSION, RELATED = "io.modelcontextprotocol/tasks", "io.modelcontextprotocol/related-task"
+if STATELESS:
+    CAPABILITIES["extensions"] = {EXTENSION: {}}
+elif ERA == "2025-11-25":
+    CAPABILITIES["tasks"] = {"cancel": {}, "requests": {"tools": {"call": {}}}}
+TASK_SECONDS = 8
 ROOTS_NOTICES = ("notifications/initialized", "notifications/roots/list_changed")
 TOOLS = ("run", "ask", "count")
 LISTS = {
@@ -25,8 +33,16 @@ LISTS = {
     "resources/list": {"resources": []},
     "resources/templates/list": {"resourceTemplates": []},
 }
+LISTS["tools/list"]["tools"].append(
+    {"name": "job", "inputSchema": {"type": "object"}}
+    | ({} if STATELESS else {"execution": {"taskSupport": "required"}})
+)
 ledger = os.open(LEDGER, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-questions, sessions, tasks = {}, {}, set()
+questions, sessions, jobs, tasks = {}, {}, {}, set()
+
+
+class Refusal(Exception):
+    """Holds a JSON-RPC error."""
 
 
 def message(**fields):
@@ -75,8 +91,78 @@ class Session:
         return f" {self.id} {self.folder} {self.count}"
 
 
+class Job:
+    """A task, in this server's form."""
+
+    def __init__(self, arguments):
+        self.id, self.arguments = os.urandom(8).hex(), arguments
+        self.answer = asyncio.get_running_loop().create_future()
+        self.asks = arguments["asks"]
+        os.write(ledger, arguments["token"].encode() + b"\n")
+        jobs[self.id], self.work = self, spawn(self._work())
+        asyncio.get_running_loop().call_later(TASK_SECONDS, self._expire)
+
+    async def _work(self):
+        said = (await self.answer)["content"]["token"] if self.asks else ""
+        await asyncio.sleep(self.arguments["delay"])
+        return {"content": [{"type": "text", "text": self.arguments["token"] + said}]}
+
+    def _expire(self):
+        jobs.pop(self.id).work.cancel()
+
+    def state(self):
+        moment, status = "2026-01-02T03:04:05Z", "input_required" if self.asks else "working"
+        if self.work.done() or self.work.cancelling():
+            status = "cancelled" if self.work.cancelling() else "completed"
+        task = {"taskId": self.id, "status": status, "createdAt": moment, "lastUpdatedAt": moment}
+        if not STATELESS:
+            return task | {"ttl": TASK_SECONDS * 1000, "pollInterval": 20}
+        if status == "completed":
+            task["result"] = self.work.result()
+        elif status == "input_required":
+            task["inputRequests"] = {"q": form(self.arguments["token"])}
+        return task | {"ttlMs": TASK_SECONDS * 1000, "pollIntervalMs": 20}
+
+    def answered(self, answer):
+        if answer and not self.answer.done():
+            self.asks = False
+            self.answer.set_result(answer)
+
+    async def serve(self, verb, params, send):
+        if verb == "update":
+            self.answered(params["inputResponses"].get("q"))
+        elif verb == "cancel":
+            self.work.cancel()
+        elif verb == "result":
+            if self.asks:
+                question = form(self.arguments["token"])
+                question["params"]["_meta"] = {RELATED: {"taskId": self.id}}
+                self.answered(await ask(question, send))
+            await asyncio.wait([self.work])
+            if self.work.cancelled():
+                raise Refusal({"code": -32603, "message": "Cancelled"})
+            return self.work.result()
+        return self.state() if verb == "get" or not STATELESS else {}
+
+
+def start_job(params):
+    if not STATELESS:
+        if "task" not in params:
+            raise Refusal({"code": -32601, "message": "Only as a task"})
+        return {"task": Job(params["arguments"]).state()}
+    declared = params["_meta"]["io.modelcontextprotocol/clientCapabilities"]
+    if EXTENSION not in declared.get("extensions", ()):
+        required = {"requiredCapabilities": {"extensions": {EXTENSION: {}}}}
+        raise Refusal({"code": -32021, "message": "Only as a task", "data": required})
+    task = Job(params["arguments"]).state()
+    task.pop("inputRequests", None)
+    return task | {"resultType": "task"}
+
+
 async def run(params, send, session):
     tool, arguments, said = params["name"], params["arguments"], ""
+    if tool == "job":
+        return start_job(params)
     if tool == "ask" and STATELESS:
         if "inputResponses" not in params:
             asked = {"q": form(arguments["token"])}
@@ -100,6 +186,10 @@ async def result_of(request, send, session):
     hints = {"ttlMs": 200, "cacheScope": "public"} if STATELESS else {}
     if method in LISTS:
         return LISTS[method] | hints
+    if method.startswith("tasks/"):
+        if params["taskId"] not in jobs:
+            raise Refusal({"code": -32602, "message": "No such task"})
+        return await jobs[params["taskId"]].serve(method.removeprefix("tasks/"), params, send)
     match method, STATELESS:
         case "prompts/get", _:
             content = {"type": "text", "text": params["arguments"]["token"]}
@@ -122,7 +212,7 @@ async def result_of(request, send, session):
             return {"protocolVersion": ERA, "capabilities": CAPABILITIES, "serverInfo": info}
         case "ping", False:
             return {}
-    return None
+    raise Refusal({"code": -32601, "message": "Method not found"})
 
 
 async def answer(request, send, session):
@@ -135,8 +225,10 @@ async def answer(request, send, session):
         if TRANSPORT == "stdio" and request["method"] in ROOTS_NOTICES:
             await session.take_roots()
         return None
-    if (result := await result_of(request, send, session)) is None:
-        return message(id=request["id"], error={"code": -32601, "message": "Method not found"})
+    try:
+        result = await result_of(request, send, session)
+    except Refusal as refusal:
+        return message(id=request["id"], error=refusal.args[0])
     return message(id=request["id"], result={"resultType": "complete"} | result)
 
 

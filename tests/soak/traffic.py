@@ -9,6 +9,7 @@ from types import MappingProxyType
 from tests.sessions.windows import forms
 from tests.support.client import Client
 from tests.support.links import HttpLink, SseLink, is_answer
+from tests.support.tasks import start
 from tests.support.wire import HANDSHAKE, STATELESS, RpcError
 
 TOKENS = map("t{}".format, itertools.count())
@@ -22,7 +23,8 @@ class Traffic:
     """Clients of one caller that have no roots, and so share their sessions with upstreams."""
 
     MIX = MappingProxyType(
-        {"get": 35, "call": 25, "progress": 8, "ask": 5, "read": 15, "list": 10, "leave": 2}
+        {"get": 33, "call": 24, "progress": 8, "ask": 5, "read": 15, "list": 10, "leave": 2}
+        | {"task": 2, "waited_task": 1}
     )
     CLIENTS = 24
     VISIT = 150
@@ -92,6 +94,8 @@ class Traffic:
             got, expected = await getattr(self, f"_{kind}")(client, upstream, token)
         except RpcError as error:
             own = error.code == -32603 and upstream.name in error.message
+            # A task ends with the process that ran it.
+            own |= kind == "task" and error.code == -32602
             if own and self.stormy and not upstream.well and kind != "list":
                 return "failed by a sick upstream"
             self.referee.fault(f"{what} failed", error)
@@ -142,6 +146,41 @@ class Traffic:
         if upstream.era == "2024-11-05":
             return await self._call(client, upstream, token)
         return await self._tool(client, upstream, "ask", token), token + "+answered"
+
+    def _job(self, upstream, token):
+        """Its arguments, and the text that it must give."""
+        asks, delay = self.random.random() < 0.3, 0.1 if self.stormy and not upstream.well else 0
+        return {"token": token, "asks": asks, "delay": delay}, token + "+answered" * asks
+
+    async def _waited_task(self, client, upstream, token):
+        if upstream.era < HANDSHAKE:
+            return await self._call(client, upstream, token)
+        arguments, expected = self._job(upstream, token)
+        params = {"name": f"{upstream.name}__job", "arguments": arguments}
+        result = await client.request("tools/call", params)
+        self.ran.add(token)
+        return result["content"][0]["text"], expected
+
+    async def _task(self, client, upstream, token):
+        """Most are followed to their result, and some are cancelled or forgotten."""
+        if min(upstream.era, client.revision) < HANDSHAKE:
+            return await self._waited_task(client, upstream, token)
+        (arguments, expected), declared = self._job(upstream, token), dict(client.capabilities)
+        try:
+            task, fate = (
+                await start(client, f"{upstream.name}__job", **arguments),
+                self.random.random(),
+            )
+            self.ran.add(token)
+            self.outcomes["tasks started"] += 1
+            if fate < 0.1:
+                return None, None
+            if fate < 0.5 and arguments["asks"]:
+                await task.request("cancel")
+                return await task.status(), "cancelled"
+            return await task.text(), expected
+        finally:
+            client.capabilities = declared
 
     async def _leave(self, client, upstream, token):
         """A call that its client gives up, by cancelling it or by closing the connection."""
