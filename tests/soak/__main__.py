@@ -17,15 +17,20 @@ import psutil
 from tests.soak.traffic import Traffic
 from tests.soak.upstreams import WAYS, Upstream
 from tests.soak.windows import Windows
+from tests.support.client import Client
+from tests.support.links import HttpLink
 from tests.support.referee import Referee, envelope_faults, era_faults
 from tests.support.running import Process
+from tests.support.wire import STATELESS
 
 WARM_UP = 3000
 """Requests before the starting level is read, so that lazy imports and caches are behind it."""
 WINDOWS_SHARE = 0.05
 """The part of all requests that goes to the stateful upstreams."""
-REST = 11
-"""Seconds in which idle sessions end, and then their sockets, which takes up to twice 4 s."""
+SESSIONS_END = 10
+"""Seconds in which the last tasks expire, and then their sessions have been idle for too long."""
+SOCKETS_END = 9
+"""Seconds in which idle sockets close, which takes up to twice 4 s."""
 MEMORY_SLACK = 12
 """MiB. An allocator keeps some of what it has needed once."""
 SETTINGS = {
@@ -73,13 +78,15 @@ class Soak:
             self.crowds = [self.crowd(Traffic, stateful=False), self.crowd(Windows, stateful=True)]
             await self.all_up()
             await self.send(WARM_UP, stormy=False)
-            await asyncio.sleep(REST)
+            await self.come_to_rest()
+            await asyncio.sleep(SOCKETS_END)
             before = await self.level()
 
             await self.storm(requests)
 
             await self.all_up()
             await self.send(1000, stormy=False)
+            await self.come_to_rest()
             await self.check_return_to(before)
             await self.check_idle()
             self.check_ledgers({token for each in self.crowds for token in each.ran})
@@ -143,6 +150,18 @@ class Soak:
         if await self.gateway.metric("mcp_gateway_config_reloads_total", result="success") < round:
             self.referee.fault("reloads were missed", round)
 
+    async def come_to_rest(self):
+        """An upstream whose last session had run a tool has none left, and any other has one. A
+        list gives each just one, so that two levels can be compared."""
+        await asyncio.sleep(SESSIONS_END)
+        link = HttpLink(self.gateway.url + "/mcp", {})
+        client = Client(self.referee, link, STATELESS)
+        await link.open(client)
+        await client.list("tools")
+        await client.close()
+        for each in self.upstreams:
+            await self.gateway.reaches(each.name, connections=1)
+
     async def level(self):
         process, upstreams = self.process, (await self.gateway.status())["upstreams"].values()
         return {
@@ -155,7 +174,7 @@ class Soak:
         }
 
     async def check_return_to(self, before):
-        for _ in range(3 * REST):
+        for _ in range(3 * SOCKETS_END):
             await asyncio.sleep(1)
             after = await self.level()
             slack = {"MiB": MEMORY_SLACK}

@@ -24,7 +24,7 @@ if STATELESS:
     CAPABILITIES["extensions"] = {EXTENSION: {}}
 elif ERA == "2025-11-25":
     CAPABILITIES["tasks"] = {"cancel": {}, "requests": {"tools": {"call": {}}}}
-TASK_SECONDS = 8
+TASK_SECONDS = 6
 ROOTS_NOTICES = ("notifications/initialized", "notifications/roots/list_changed")
 TOOLS = ("run", "ask", "count")
 LISTS = {

@@ -94,8 +94,8 @@ class Traffic:
             got, expected = await getattr(self, f"_{kind}")(client, upstream, token)
         except RpcError as error:
             own = error.code == -32603 and upstream.name in error.message
-            # A task ends with the process that ran it.
-            own |= kind == "task" and error.code == -32602
+            # A task ends with its process, and a server that cannot list is not asked for one.
+            own |= "task" in kind and (error.code == -32602 or error.message == "Only as a task")
             if own and self.stormy and not upstream.well and kind != "list":
                 return "failed by a sick upstream"
             self.referee.fault(f"{what} failed", error)
