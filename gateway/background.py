@@ -72,8 +72,10 @@ async def paced(work: Callable[[Item], Coroutine[Any, Any, T]], items: Iterable[
 
 
 async def wait_at_most(work: Awaitable[object], seconds: float) -> None:
+    # On Python 3.11, `wait_for` loses a cancellation that comes just as the work ends.
     with suppress(TimeoutError):
-        await asyncio.wait_for(work, seconds)
+        async with asyncio.timeout(seconds):
+            await work
 
 
 async def wait_while(busy: Callable[[], object], seconds: float) -> None:
