@@ -11,6 +11,7 @@ from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.exchange import ExchangedCredentials
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Vault
+from gateway.bounded import Bounded
 from gateway.config.model import ServerConfig
 from gateway.protocol.call import Call
 from gateway.state.names import digest
@@ -35,7 +36,7 @@ class ExchangedAccounts(Accounts):
         super().__init__(name, server)
         self._requests = TokenRequests(server)
         self._vault = vault
-        self._names: LRUCache[str, str] = LRUCache(MOST_IN_MEMORY)
+        self._names: Bounded[str, str] = Bounded(MOST_IN_MEMORY)
         self._accounts: LRUCache[str, ExchangedCredentials] = LRUCache(MOST_IN_MEMORY)
 
     def account(self, call: Call) -> str:
@@ -47,10 +48,11 @@ class ExchangedAccounts(Accounts):
         return name or ""
 
     def for_account(self, account: str) -> ExchangedCredentials | None:
-        if account and account not in self._accounts:
+        found = self._accounts.get(account)
+        if found is None and account:
             store = self._vault.store(self.name, self.server, account)
-            self._accounts[account] = ExchangedCredentials(self.name, self._requests, store)
-        return self._accounts.get(account)
+            found = self._accounts[account] = ExchangedCredentials(self.name, self._requests, store)
+        return found
 
     async def exchange(self, call: Call) -> None:
         """Have a token ready for this call, wherever its session is."""

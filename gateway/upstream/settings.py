@@ -85,7 +85,7 @@ class UpstreamSettings:
         wanted = self.server.forward_headers
         if not wanted:
             return ()
-        return tuple((to.lower(), headers[name]) for name, to in wanted.items() if name in headers)
+        return tuple([(to.lower(), headers[key]) for key, to in wanted.items() if key in headers])
 
     def fault(self, cause: Cause, what: str, reason: Reason | None = None) -> Fault:
         return Fault(self.name, cause, what, reason=reason)

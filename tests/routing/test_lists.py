@@ -299,3 +299,19 @@ async def test_a_malformed_field_costs_no_more_than_it_must(upstream, serve):
         {"name": f"docs__{name}", "inputSchema": {"type": "object"}}
         for name in ("no_schema", "untyped", "odd_title")
     ]
+
+
+async def test_each_version_of_a_changing_list_is_judged_whole(upstream, serve):
+    docs, by_cursor = await upstream(), {None: ([], None)}
+    docs.on("prompts/list", pages(by_cursor))
+    entry = {"exclude": ["secret"], "overrides": {"old": {"name": "new"}}}
+    client = await (await serve({"docs": docs.entry(**entry)})).connect()
+
+    for listed, shown in [
+        ("a secret old", "a new"),
+        ("a secret old b", "a new b"),
+        ("b b secret old a", "b new a"),
+        ("old b secret", "new b"),
+    ]:
+        by_cursor[None] = listed.split(), None
+        assert await client.names() == [f"docs__{name}" for name in shown.split()]

@@ -112,15 +112,8 @@ class StatelessAdapter(Adapter):
         raw = params.pop("_meta", wire.NULL)
         # A client says the same of itself in each request, unless it adds a token or a trace.
         said = self._usual.get(bytes(raw))
-        meta = {} if said else wire.fields(raw) or {}
-        named = revisions.STATELESS if said else wire.text(meta.get(revisions.VERSION))
-        if named is None:
-            raise _lacks(revisions.VERSION)
-        if mirrored and (sent := call.headers.get(headers.VERSION)) != named:
-            raise headers.mismatch("MCP-Protocol-Version", sent)
-        if named != revisions.STATELESS:
-            raise unsupported(named)
-        said = said or self._read_meta(meta, bytes(raw))
+        if said is None or (mirrored and call.headers.get(headers.VERSION) != revisions.STATELESS):
+            said = self._read_meta(call, raw, mirrored)
         trail.client = said.client
         if call.method in methods.ABOUT_A_TASK:
             stateless_tasks.check(call.method, said.capabilities)
@@ -145,7 +138,15 @@ class StatelessAdapter(Adapter):
             task=_TAKES_A_TASK if said.capabilities.tasks and call.method == methods.CALL else None,
         )
 
-    def _read_meta(self, meta: Fields, data: bytes) -> _Said:
+    def _read_meta(self, call: Call, raw: Raw, mirrored: bool) -> _Said:
+        meta = wire.fields(raw) or {}
+        named = wire.text(meta.get(revisions.VERSION))
+        if named is None:
+            raise _lacks(revisions.VERSION)
+        if mirrored and (sent := call.headers.get(headers.VERSION)) != named:
+            raise headers.mismatch("MCP-Protocol-Version", sent)
+        if named != revisions.STATELESS:
+            raise unsupported(named)
         declared = capabilities.read(bytes(meta.get(revisions.CLIENT_CAPABILITIES, wire.NULL)))
         if declared is None:
             raise _lacks(revisions.CLIENT_CAPABILITIES)
@@ -154,8 +155,8 @@ class StatelessAdapter(Adapter):
             raise errors.invalid_params(f"The log level must be one of {revisions.LOG_LEVELS}")
         client = reading.client_name(meta.get(revisions.CLIENT_INFO))
         said = _Said(declared, client, *split_meta(meta), level)
-        if len(data) <= capabilities.MAX_BYTES and meta.keys() <= _ABOUT_THE_CLIENT:
-            self._usual[data] = said
+        if len(raw) <= capabilities.MAX_BYTES and meta.keys() <= _ABOUT_THE_CLIENT:
+            self._usual[bytes(raw)] = said
         return said
 
     def _read_retry(self, call: Call, responses: Raw, state: Raw) -> Retry | None:

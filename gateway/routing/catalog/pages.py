@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -129,7 +130,18 @@ class ListReader:
 
     def _fill(self, listing: Listing, mount: Mount, kind: Kind, pages: bytes) -> None:
         nesting, malformed = self._settings.config.limits.nesting, 0
-        for raw in (raw for page in wire.items(Raw(pages)) or () for raw in wire.items(page) or ()):
+        before = None if listing.placeholder else mount.latest.get(kind)
+        digest, names = b"", listing.own_names
+        for raw in chain.from_iterable(
+            wire.items(page) or () for page in wire.items(Raw(pages)) or ()
+        ):
+            if before:
+                digest = hashlib.blake2s(raw).digest()
+                if (known := before.unaltered.get(digest)) and known[0] not in names:
+                    names.add(known[0])
+                    listing.add(*known)
+                    listing.unaltered[digest] = known
+                    continue
             try:
                 name, definition = entries.read(kind, raw, nesting)
             except ValueError as error:
@@ -140,11 +152,12 @@ class ListReader:
                         "Left out of %s: %s", kind.list_method, error, extra=mount.log_extra
                     )
                 continue
-            if name in listing.own_names:
+            if name in names:
                 self._dropped[mount.name, "repeated"] += 1
-            else:
-                listing.own_names.add(name)
-                _admit(listing, mount, kind, name, definition)
+                continue
+            names.add(name)
+            if _admit(listing, mount, kind, name, definition) and before:
+                listing.unaltered[digest] = name, definition
 
 
 async def _page(mount: Mount, kind: Kind, call: Call) -> Result | None:
@@ -163,26 +176,29 @@ async def _page(mount: Mount, kind: Kind, call: Call) -> Result | None:
     return result
 
 
-def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Definition) -> None:
-    """The filters and the lock judge the backend's own entry, and overrides come after them."""
+def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Definition) -> bool:
+    """The filters and the lock judge the backend's own entry, and overrides come after them.
+
+    True if all that it did was to add the entry as it is.
+    """
     names = mount.names
     if overridden := names.overrides.concerns(kind, own):
         listing.overridden[own] = ()
     if definition.belonging:
         listing.origins[own] = definition.belonging
-    if not names.offers(kind, own):
+    if not (passes := names.offers(kind, own)):
         if not ((kind.by_uri or definition.belonging) and names.may_admit(None, kind, own)):
-            return
+            return False
         listing.provisional = True
     if names.lock and kind.lockable and not names.is_connect(kind, own):
         offered = wire.value(Raw(definition.body))
         if diff := names.lock.difference(mount.name, kind.key, own, offered):
             _withhold(listing, mount, kind, own, diff)
-            return
+            return False
     name = names.overrides.shown(kind, own)
     if name is None:
         listing.displaced.append(own)
-        return
+        return False
     if overridden:
         definition = names.overrides.apply(kind, own, definition)
         listing.overridden[own] = definition.fixed.undeclared if definition.fixed else ()
@@ -191,6 +207,9 @@ def _admit(listing: Listing, mount: Mount, kind: Kind, own: str, definition: Def
         listing.shortened.setdefault(short, name)
     elif kind is methods.RESOURCES and (url := as_url(name)) and url != name:
         listing.respelled.setdefault(url, name)
+    else:
+        return passes and not (overridden or definition.belonging)
+    return False
 
 
 def _withhold(listing: Listing, mount: Mount, kind: Kind, name: str, diff: str) -> None:

@@ -92,7 +92,7 @@ class View:
         return self.cut(kind, name)
 
     def _maybe_shortened(self, name: str) -> list[Mount]:
-        if name[-names.DIGEST_LENGTH :][:1] != "_":
+        if not names.ends_in_digest(name):
             return []
         return [mount for mount in self.mounts if mount.names.may_have_shortened(name)]
 

@@ -37,6 +37,9 @@ class Listing:
     shortened: dict[str, str] = field(default_factory=dict)
     respelled: dict[str, str] = field(default_factory=dict)
     """The own URIs that URL parsers change, by the form in which a client then sends them."""
+    unaltered: dict[bytes, tuple[str, Definition]] = field(default_factory=dict)
+    """If it has replaced another list: the entries that were only checked and added, by digest.
+    The next version takes them from here."""
     source: bytes = b""
     """The entries as they came, while other replicas may want them."""
 

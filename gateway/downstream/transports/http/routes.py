@@ -1,5 +1,6 @@
 """Every HTTP request starts here: is it allowed, and which path does it want?"""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
@@ -143,9 +144,10 @@ class HttpFront:
             exchange.profile = endpoint.profile
         self.exchanges.open.add(exchange)
         try:
-            status, body = await self._serve(
-                exchange, endpoint, bool(found and found["way"] == "sse")
-            )
+            sse, crowded = found is not None and found["way"] == "sse", self.exchanges.crowded
+            status, body = await self._serve(exchange, endpoint, sse, crowded)
+            if crowded:
+                await asyncio.sleep(0)
             return await exchange.respond(status, body, self.closing or status in (408, 413))
         finally:
             self.exchanges.open.remove(exchange)
@@ -169,7 +171,7 @@ class HttpFront:
         return Endpoint(None, frozenset(resolved(name, 400) for name in names if name), profile)
 
     async def _serve(
-        self, exchange: Exchange, endpoint: Endpoint, sse: bool
+        self, exchange: Exchange, endpoint: Endpoint, sse: bool, crowded: bool
     ) -> tuple[int, bytes | None]:
         request, message, admission = exchange.request, None, self._admission
         try:
@@ -198,6 +200,8 @@ class HttpFront:
                 admission.spend(exchange, 1)
             if sse:
                 return await self.sse.post(exchange, message, body)
+            if crowded:
+                await asyncio.sleep(0)
             return await self._streamable.post(exchange, endpoint, message)
         except (McpError, ConfigError) as problem:
             error = as_mcp_error(problem)
