@@ -69,6 +69,10 @@ class _Reading:
         self._variables = Variables(path.parent, self._origin.workspace, inputs)
         self._companions = origin.companions(self._origin)
         self._documents = origin.documents(self._origin, data, self._companions)
+        restrictions = self._origin.dialect.restrictions
+        if more := [path for one in restrictions for path in one.more_files(self._documents)]:
+            self._companions += more
+            self._documents = origin.documents(self._origin, data, self._companions)
         self._file = next(document for document in self._documents if document.is_config)
         self._entries = roster.find(self._file)
 

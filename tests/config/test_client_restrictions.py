@@ -20,10 +20,15 @@ CONFIGS = {
     "project/opencode.json": {"mcp": SERVERS["mcpServers"]},
     "home/.config/goose/config.yaml": {"extensions": SERVERS["mcpServers"]},
     "home/.continue/config.yaml": {"mcpServers": [DB | {"name": "db"}, DOCS | {"name": "docs"}]},
+    "project/.codex/config.toml": (
+        '[mcp_servers]\ndb = {command = "db", args = ["-v"]}\n'
+        'docs.url = "https://docs.example.com/mcp"'
+    ),
 }
-CURSOR, COPILOT, VS_CODE, ZED, OPENCODE, GOOSE, CONTINUE = list(CONFIGS)[2:]
+CURSOR, COPILOT, VS_CODE, ZED, OPENCODE, GOOSE, CONTINUE, CODEX = list(CONFIGS)[2:]
 CLAUDE_SETTINGS = "project/.claude/settings.json"
 POLICY = "home/.gemini/policies/mine.toml"
+REQUIREMENTS = "system/etc/codex/requirements.toml"
 OFF = None
 
 
@@ -34,6 +39,12 @@ def policy(*rules):
 
 def deny(*patterns):
     return {"permissions": {"deny": patterns}}
+
+
+def required(db):
+    """Codex's list of allowed servers, with this identity for `db`."""
+    docs = 'url = {match = "regex", expression = "https://docs.*"}'
+    return f"[mcp_servers]\ndocs.identity.{docs}\n" + (db and f"db.identity.command = {db}")
 
 
 def agent(**settings):
@@ -50,7 +61,7 @@ def offered(read, tmp_path):
             (tmp_path / file).write_text(
                 content if isinstance(content, str) else json.dumps(content)
             )
-        loaded = read(CONFIGS[config] | (content if file == config else {}), config)
+        loaded = read(CONFIGS[config] | content if file == config else CONFIGS[config], config)
         assert set(loaded.skip_kinds.values()) <= {"disabled"}
         assert file == config or tmp_path / file in loaded.companions
         return [
@@ -105,6 +116,28 @@ ONLY_DB = [
     (OPENCODE, OPENCODE, {"permission": {"db_query": "allow", "db*": {"*": "deny"}}}, []),
     (OPENCODE, "home/.config/opencode/opencode.jsonc", {"tools": {"db_drop*": False}}, ["query"]),
     (OPENCODE, "project/.opencode/opencode.json", {"mcp": {"db": {"enabled": False}}}, OFF),
+    (OPENCODE, OPENCODE, agent(build={"tools": {"db_drop*": False}}), ["query"]),
+    (OPENCODE, OPENCODE, agent(plan={"permission": "deny"}), TOOLS),
+    (
+        OPENCODE,
+        OPENCODE,
+        {"default_agent": "ask", "tools": {"db_*": False}}
+        | agent(ask={"permission": {"db_query": "allow"}}),
+        ["query"],
+    ),
+    (OPENCODE, "home/.config/opencode/config.json", {"tools": {"db_*": False}}, []),
+    (OPENCODE, "system/etc/opencode/opencode.json", {"permission": {"db_*": "deny"}}, []),
+    (CODEX, "home/.codex/config.toml", 'mcp_servers.db.disabled_tools = ["drop_table"]', NO_DROP),
+    (CODEX, "system/etc/codex/config.toml", 'mcp_servers.db.enabled_tools = ["query"]', ["query"]),
+    (CODEX, "system/etc/codex/managed_config.toml", "mcp_servers.db.enabled = false", OFF),
+    (CODEX, REQUIREMENTS, required(""), OFF),
+    (CODEX, REQUIREMENTS, required('"db"'), TOOLS),
+    (CODEX, REQUIREMENTS, required('"other"'), OFF),
+    (CODEX, REQUIREMENTS, required('{executable = "db", args = []}'), OFF),
+    (CODEX, REQUIREMENTS, required('{executable="db", args=[{match="prefix", value="-"}]}'), TOOLS),
+    (CODEX, REQUIREMENTS, required('{executable="db", args=[{match="exact", value="-"}]}'), OFF),
+    (CODEX, REQUIREMENTS, 'allowed_approval_policies = ["never"]', TOOLS),
+    (GEMINI, "system/etc/gemini-cli/system-defaults.json", {"mcp": {"excluded": ["db"]}}, OFF),
     (GOOSE, "home/.config/goose/permission.yaml", "user: {never_allow: [db__drop_table]}", NO_DROP),
     (
         ZED,
@@ -138,6 +171,7 @@ def test_a_restriction_on_one_server(offered, config, file, content, tools):
         (CONTINUE, "home/.continue/permissions.yaml", "exclude: [drop_table]", NO_DROP),
         (OPENCODE, OPENCODE, {"permission": "deny"}, []),
         (ZED, ZED, agent(default_profile="minimal"), []),
+        (CODEX, REQUIREMENTS, "[mcp_servers]", OFF),
         (ZED, ZED, {"disable_ai": True}, OFF),
     ],
 )
@@ -148,6 +182,21 @@ def test_a_restriction_on_all_servers(offered, config, file, content, tools):
 def test_claude_code_keeps_a_projects_switches_in_the_home_folder(offered, tmp_path):
     projects = {str(tmp_path / "project"): {"disabledMcpServers": ["db"]}}
     assert offered(CLAUDE, "home/.claude.json", {"projects": projects}) == [OFF, TOOLS]
+
+
+@pytest.mark.parametrize(
+    ("key", "named", "tools"),
+    [
+        ("policyPaths", "~/rules", ["query"]),
+        ("policyPaths", "~/rules/db.toml", ["query"]),
+        ("adminPolicyPaths", "~/rules", []),
+    ],
+)
+def test_gemini_cli_reads_the_policies_that_its_settings_name(offered, tmp_path, key, named, tools):
+    (tmp_path / "home/rules").mkdir()
+    (tmp_path / "home/rules/db.toml").write_text(policy(DENY_DB))
+    settings = {key: [named], "tools": {"allowed": ["mcp_db_query"]}}
+    assert offered(GEMINI, GEMINI, settings) == [tools, TOOLS]
 
 
 def test_gemini_cli_cuts_the_middle_out_of_a_long_name(read):

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from gateway.config.clients.dialect import ANY, Dialect
 from gateway.config.reading.variables import Syntax
-from gateway.config.restrictions import claude_code, gemini_cli, opencode, zed
+from gateway.config.restrictions import claude_code, codex, gemini_cli, opencode, zed
 from gateway.config.restrictions.base import PROJECT
 from gateway.config.restrictions.lists import (
     AllServersOff,
@@ -29,6 +29,15 @@ _CLAUDE_SYSTEM = (
     "/Library/Application Support/ClaudeCode",
     "${PROGRAMFILES}/ClaudeCode",
 )
+_OPENCODE_SYSTEM = (
+    "/etc/opencode",
+    "/Library/Application Support/opencode",
+    "${PROGRAMDATA}/opencode",
+)
+
+
+def _opencode_files(*folders: str) -> list[str]:
+    return [f"{folder}/opencode.{suffix}" for folder in folders for suffix in ("json", "jsonc")]
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -114,7 +123,11 @@ DIALECTS = (
             "experimental_environment": "another machine to run on",
         },
         oauth_ignored=("callback_port", "callback_url"),
-        restrictions=(ServerSwitches(("mcp_servers",)),),
+        restrictions=(
+            ServerSwitches(("mcp_servers",)),
+            codex.MergedToolLists(),
+            codex.Requirements(),
+        ),
         top_keys=_words(
             "model model_* *_model approval* sandbox_* shell_* mcp_oauth_* project* experimental_* "
             "*instructions* *_reasoning* features profile notify notice history tui tools agents "
@@ -124,8 +137,11 @@ DIALECTS = (
         ),
         clashing_keys=("profiles",),
         companions=(
+            "/etc/codex/config.toml",
             "${CODEX_HOME:-${userHome}/.codex}/config.toml",
             "${workspaceFolder}/.codex/config.toml",
+            "/etc/codex/managed_config.toml",
+            "/etc/codex/requirements.toml",
         ),
     ),
     Dialect(
@@ -197,15 +213,11 @@ DIALECTS = (
             "formatter lsp compaction experimental enterprise logLevel shell username"
         ),
         companions=(
-            *(
-                f"{folder}/opencode.{suffix}"
-                for folder in (
-                    f"{_XDG}/opencode",
-                    "${workspaceFolder}",
-                    "${workspaceFolder}/.opencode",
-                )
-                for suffix in ("json", "jsonc")
-            ),
+            f"{_XDG}/opencode/config.json",
+            *_opencode_files(f"{_XDG}/opencode"),
+            "${OPENCODE_CONFIG}",
+            *_opencode_files("${workspaceFolder}", "${workspaceFolder}/.opencode"),
+            *_opencode_files("${OPENCODE_CONFIG_DIR}", *_OPENCODE_SYSTEM),
         ),
         syntax=Syntax.OPENCODE,
     ),
@@ -277,9 +289,12 @@ DIALECTS = (
         top_keys=_words(
             "mcp mcp.allowed mcp.excluded *MCPServers tools *Tools general output ui ide privacy "
             "telemetry billing model* agents context* security advanced experimental extensions "
-            "skills hooks* admin useWriteTodos theme selectedAuthType preferredEditor settings"
+            "skills hooks* admin useWriteTodos theme selectedAuthType preferredEditor settings "
+            "policyPaths adminPolicyPaths"
         ),
         companions=(
+            "${GEMINI_CLI_SYSTEM_DEFAULTS_PATH}",
+            *(f"{folder}/system-defaults.json" for folder in _GEMINI_SYSTEM),
             f"{_GEMINI}/settings.json",
             f"{_GEMINI}/mcp-server-enablement.json",
             f"{_GEMINI}/policies/*.toml",

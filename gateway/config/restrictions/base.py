@@ -59,8 +59,22 @@ Documents = Sequence[SettingsFile]
 """In the client's order: a later one overrides an earlier one."""
 
 
+def last_with(documents: Documents, *place: str) -> SettingsFile | None:
+    """The file whose value at this place counts."""
+    return next((one for one in reversed(documents) if one.value(*place) is not None), None)
+
+
+def last_value(documents: Documents, *place: str) -> Any:
+    document = last_with(documents, *place)
+    return document.value(*place) if document else None
+
+
 class Restriction:
     """One way to keep servers or tools off. A subclass overrides the steps that it needs."""
+
+    def more_files(self, documents: Documents) -> Iterator[Path]:
+        """Other files with restrictions that these name, and the folders that hold them."""
+        return iter(())
 
     def admit(self, documents: Documents, name: str) -> None:
         """Raise `Skip` if the server of this name is off. Its entry has not been read yet."""

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from gateway.config.model import ServerConfig
 from gateway.config.restrictions.base import Documents, Restriction, SettingsFile, spelled
 from gateway.config.restrictions.lists import DeniedTools
+from gateway.config.sections.base import resolve
 from gateway.config.sections.tool_rules import ToolRule
 
 SPELLINGS = ("mcp_{server}_{tool}", "{server}__{tool}", "{tool}")
@@ -31,13 +33,31 @@ class ExcludedTools(DeniedTools):
 class Policies(Restriction):
     """`tools.core`, which denies all that it does not list, and the rules in policy files."""
 
+    def more_files(self, documents: Documents) -> Iterator[Path]:
+        for key in ("policyPaths", "adminPolicyPaths"):
+            for path in _named(documents, key):
+                yield from (path, *sorted(path.glob("*.toml")))
+
     def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         ranked: list[_Ranked] = []
+        users = _named(documents, "policyPaths")
         for document in documents:
-            is_policy = document.path.parent.name == "policies" and not document.is_config
-            ranked += (_of_policy if is_policy else _of_settings)(document, name)
+            path = document.path
+            if path.suffix != ".toml" or document.is_config:
+                ranked += _of_settings(document, name)
+            elif path in users or path.parent in users:
+                ranked += _of_policy(document, name, _USER_TIER)
+            elif not path.match(".gemini/policies/*"):
+                ranked += _of_policy(document, name, _ADMIN_TIER)
+            # `policyPaths` replaces the user's own folder.
+            elif not users:
+                ranked += _of_policy(document, name, _USER_TIER)
         ranked.sort(key=lambda pair: (pair[0], not pair[1].permits))
         return (rule for _, rule in ranked)
+
+
+def _named(documents: Documents, key: str) -> list[Path]:
+    return [resolve(path, Path.cwd()) for document in documents for path in document.names(key)]
 
 
 def _pattern(written: str) -> str:
@@ -62,11 +82,10 @@ def _of_settings(document: SettingsFile, server: str) -> Iterator[_Ranked]:
         yield _ALLOWED_SERVER, _rule("*", server, True, document.describe("mcp", "allowed"))
 
 
-def _of_policy(document: SettingsFile, server: str) -> Iterator[_Ranked]:
+def _of_policy(document: SettingsFile, server: str, tier: int) -> Iterator[_Ranked]:
     rules = document.value("rule") or []
     if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
         raise document.fault("must be a list of tables, each under [[rule]]", "rule")
-    tier = _USER_TIER if document.path.parent.parent.name == ".gemini" else _ADMIN_TIER
     for rule in rules:
         priority = rule.get("priority", 0)
         if not isinstance(priority, int):

@@ -1,27 +1,21 @@
 """The tools that Zed's agent may use: those of its default profile, less those that are denied."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from gateway.config.model import ServerConfig
-from gateway.config.restrictions.base import Documents, Restriction, spelled
+from gateway.config.restrictions.base import Documents, Restriction, last_value, spelled
 from gateway.config.sections.tool_rules import ToolRule
 
 _SPELLINGS = ("mcp:{server}:{tool}",)
-
-
-def _last(documents: Documents, *place: str) -> Any:
-    values = (document.value(*place) for document in reversed(documents))
-    return next((value for value in values if value is not None), None)
 
 
 class DefaultProfile(Restriction):
     """The profile that `agent.default_profile` names. Only `write` starts with all tools on."""
 
     def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
-        chosen = str(_last(documents, "agent", "default_profile") or "write")
+        chosen = str(last_value(documents, "agent", "default_profile") or "write")
         profile, spellings = ("agent", "profiles", chosen), spelled(_SPELLINGS, name)
-        all_on = _last(documents, *profile, "enable_all_context_servers")
+        all_on = last_value(documents, *profile, "enable_all_context_servers")
         if not (chosen == "write" if all_on is None else all_on):
             yield ToolRule("*", spellings, False, f"the agent profile {chosen!r}")
         place = (*profile, "context_servers", name, "tools")
@@ -37,7 +31,7 @@ class ToolPermissions(Restriction):
 
     def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         place, spellings = ("agent", "tool_permissions"), spelled(_SPELLINGS, name)
-        if _last(documents, *place, "default") == "deny":
+        if last_value(documents, *place, "default") == "deny":
             yield ToolRule("*", spellings, False, "agent.tool_permissions.default")
         for document in documents:
             for tool in document.table(*place, "tools"):
