@@ -10,6 +10,7 @@ from gateway.protocol import methods
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import names
 from gateway.routing.naming.exposure import Exposure
+from gateway.telemetry.record import TASK
 
 GROUPS = ("prompts", "tools", "resources", "callers", "clients", "days")
 
@@ -41,9 +42,9 @@ class Tally:
         reason = line.failed and (line.reason or line.outcome)
         if reason:
             self.reasons[reason] += 1
-        if not line.is_use:
+        if not (line.is_use or line.method == TASK):
             return
-        kind = methods.USES[line.method]
+        kind, uses = methods.USES.get(line.method, methods.TOOLS), int(line.is_use)
         if not line.request_id and kind is methods.TOOLS and line.name in self._only_prompts:
             # In older lines, `get_prompt` stands as a call of a tool with the prompt's name.
             kind = methods.PROMPTS
@@ -53,8 +54,8 @@ class Tally:
         keys = {kind.key: name, "callers": line.caller, "clients": line.client}
         for group, key in (*keys.items(), ("days", line.time[:10])):
             row = self._rows[group][key]
-            row.uses += 1
-            row.callers[line.caller] += 1
+            row.uses += uses
+            row.callers[line.caller] += uses
             row.last_used = max(row.last_used, line.time)
             if reason:
                 row.reasons[reason] += 1

@@ -24,13 +24,11 @@ from gateway.routing.naming.exposure import Exposure
 from gateway.routing.naming.listing import Listing
 from gateway.routing.naming.lock import Lock
 from gateway.state.interface import Cluster
-from gateway.telemetry.record import CANCELLED, TOOL_ERROR
-from gateway.telemetry.redact import excerpt
+from gateway.telemetry.quoting import quoted
+from gateway.telemetry.record import CANCELLED, TASK, TOOL_ERROR
 from gateway.telemetry.traffic import Traffic
 
 log = logging.getLogger(__name__)
-
-_LONGEST_MESSAGE = 300
 
 
 class Mount:
@@ -150,10 +148,20 @@ class Mount:
         if not (self.backend.fault or (fault and fault.about_caller)):
             self.traffic.judge(method, clock.now())
         if fault is None:
-            why = f": {excerpt(error.message, _LONGEST_MESSAGE)}" if self.quotable else ""
+            why = f": {quoted(error.message, call)}" if self.quotable else ""
             self._report(method, f"failed {method}{why} ({error.code})", error.reason)
         elif fault.cause is Cause.UNUSABLE:
             self._report(method, fault.what, fault.reason)
+
+    def task_ended(self, failure: McpError | str | None) -> None:
+        """An error's message is left out, since the arguments that it may repeat are gone."""
+        self.traffic.tool_errors += failure == TOOL_ERROR
+        if not isinstance(failure, McpError):
+            self.traffic.judge(TASK)
+        elif failure.code not in errors.MISTAKES:
+            self.traffic.failed(failure)
+            self.traffic.judge(TASK, clock.now())
+            self._report(TASK, f"failed a task ({failure.code})", failure.reason)
 
     def _is_to_blame(self, call: Call, error: McpError) -> bool:
         """Servers use any code for a name that they do not know, or for the end of a list."""

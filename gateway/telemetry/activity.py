@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway import clock
 from gateway.protocol import methods
-from gateway.telemetry.record import OK, Record
+from gateway.telemetry.record import OK, TASK, Record
 from gateway.telemetry.redact import excerpt
 
 MOST_NAMES = 4000
@@ -37,6 +37,9 @@ class Activity:
         """Oldest first. Equal failures share an entry, so that a flood hides no others."""
 
     def add(self, record: Record) -> None:
+        if record.method == TASK:
+            self._add_failure(record, self._names.get((methods.CALL, _bounded(record.name))))
+            return
         # Nearly every request is a success with a name that has been seen.
         counts = self._names.get((record.method, record.name)) if record.outcome == OK else None
         if counts is None:

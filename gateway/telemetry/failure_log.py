@@ -2,9 +2,11 @@
 
 import logging
 
+from gateway.protocol.call import Call
 from gateway.protocol.errors import MISTAKES, McpError
 from gateway.protocol.faults import Fault
 from gateway.telemetry.logs import Ration
+from gateway.telemetry.quoting import quoted
 from gateway.telemetry.record import Record
 from gateway.telemetry.redact import excerpt
 
@@ -19,14 +21,16 @@ class FailureLog:
     def __init__(self) -> None:
         self._rations = {logging.INFO: Ration("failures"), logging.WARNING: Ration("failures")}
 
-    def write(self, record: Record, error: McpError | None, quotable: bool) -> None:
-        """`error` is None for a tool's own error. `quotable` is that of the request's trail."""
+    def write(self, record: Record, error: McpError | None, quotable: Call | None) -> None:
+        """`error` is None for a tool's own error. An upstream's message needs a `quotable` call."""
         level, why = logging.INFO, ""
         if error and error.source != "client" and error.code not in MISTAKES:
             level = logging.WARNING
             # The message about a mistake is left out, since it tends to quote the arguments.
-            if quotable or error.source == "gateway" or isinstance(error, Fault):
+            if error.source == "gateway" or isinstance(error, Fault):
                 why = f": {excerpt(error.message, _LONGEST)}"
+            elif quotable:
+                why = f": {quoted(error.message, quotable)}"
         if not log.isEnabledFor(level):
             return
         what = f"{record.method} {excerpt(record.name, _LONGEST)}".strip()

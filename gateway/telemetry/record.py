@@ -10,6 +10,8 @@ INPUT_REQUIRED = "input_required"
 TOOL_ERROR = "tool_error"
 CANCELLED = "cancelled"
 NOT_FAILED = frozenset({OK, INPUT_REQUIRED, CANCELLED})
+TASK = "task"
+"""Stands for the method in the record of a task that failed after its call had been answered."""
 
 
 class Record(msgspec.Struct, gc=False):

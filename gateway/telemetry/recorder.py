@@ -1,6 +1,10 @@
 """The last step of every request: its metrics, its trace, its audit line and any log line."""
 
+import asyncio
 import hashlib
+from functools import partial
+
+from msgspec.structs import replace
 
 from gateway import clock
 from gateway.protocol import methods
@@ -14,9 +18,9 @@ from gateway.telemetry.audit import Audit
 from gateway.telemetry.failure_log import FailureLog
 from gateway.telemetry.metrics import Metrics, code_label
 from gateway.telemetry.recent import RecentDurations
-from gateway.telemetry.record import INPUT_REQUIRED, OK, TOOL_ERROR, Record
+from gateway.telemetry.record import INPUT_REQUIRED, OK, TASK, TOOL_ERROR, Record
 from gateway.telemetry.tracing import tracer_from_environment
-from gateway.telemetry.trail import Trail
+from gateway.telemetry.trail import TaskEnd, Trail
 
 _TRACE_KEYS = ("traceparent", "tracestate", "baggage")
 _ANSWERED = (Reason.UPSTREAM_ERROR, Reason.TOOL_ERROR)
@@ -60,7 +64,8 @@ class Recorder:
             self.metrics.overhead[method,].observe(own)
             self.overhead.append((now, own))
             self._served.append((now, seconds))
-        ended = self._record(call.caller.name, method, trail, trail.failure or outcome, seconds)
+        outcome = trail.failure or outcome
+        ended = self._record(call.caller.name, method, trail, outcome, seconds, call)
         if trail.span is not None:
             trail.span.identify(id, trail.request_id)
             error = None if ended in (OK, INPUT_REQUIRED) else ended
@@ -80,7 +85,13 @@ class Recorder:
             self.audit.write(record)
 
     def _record(
-        self, caller: str, method: str, trail: Trail, outcome: McpError | str, seconds: float
+        self,
+        caller: str,
+        method: str,
+        trail: Trail,
+        outcome: McpError | str,
+        seconds: float,
+        call: Call | None = None,
     ) -> str:
         """Gives the outcome as the audit line has it."""
         metrics, upstream, error, reason = self.metrics, trail.upstream, None, ""
@@ -107,12 +118,29 @@ class Recorder:
         if trail.task:
             record.task = hashlib.sha256(trail.task.encode()).hexdigest()[:16]
             record.task_status = trail.task_status
+            if trail.task_end:
+                trail.task_end.add_done_callback(partial(self._task_ended, record, trail.began))
+        self._write(record, error, call if trail.quotable else None)
+        return outcome
+
+    def _task_ended(self, call: Record, began: float, end: asyncio.Future[TaskEnd]) -> None:
+        """The call that started a task has succeeded, so its failure needs a record of its own."""
+        status, failure = end.result()
+        if failure is None:
+            return
+        error = failure if isinstance(failure, McpError) else None
+        record = replace(call, method=TASK, task_status=status)
+        record.outcome = str(error.code) if error else TOOL_ERROR
+        record.reason = error.reason if error else Reason.TOOL_ERROR
+        record.duration_us = round((clock.now() - began) * 1e6)
+        self._write(record, error, None)
+
+    def _write(self, record: Record, error: McpError | None, quotable: Call | None) -> None:
         self.activity.add(record)
         if self.audit.enabled:
             self.audit.write(record)
-        if reason and self._failures:
-            self._failures.write(record, error, trail.quotable)
-        return outcome
+        if record.reason and self._failures:
+            self._failures.write(record, error, quotable)
 
     def close(self) -> None:
         self.audit.close()

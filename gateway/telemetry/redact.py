@@ -46,7 +46,7 @@ def redact(text: str) -> str:
     spellings = _spellings
     if spellings is None:
         # Longest first, so that a secret which holds another one is masked whole.
-        found = {form for value in (*_lasting, *_expiring) for form in _forms(value)}
+        found = {form for value in (*_lasting, *_expiring) for form in forms(value)}
         spellings = _spellings = tuple(sorted(found, key=len, reverse=True))
     for spelling in spellings:
         if spelling in text:
@@ -68,7 +68,7 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
-def _forms(value: str) -> tuple[str, ...]:
+def forms(value: str) -> tuple[str, ...]:
     """A secret as it stands, and as it would be quoted in JSON, by Python and in a URL.
 
     A child's output is logged line by line, so the lines of a PEM key count singly too.

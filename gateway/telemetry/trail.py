@@ -1,10 +1,11 @@
 """What a request's metrics, span and audit line will say about its way through the gateway."""
 
+import asyncio
 import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,6 +13,14 @@ from gateway import clock
 from gateway.protocol.errors import McpError
 
 _REQUEST_IDS = map(f"{os.urandom(5).hex()}-{{:06x}}".format, itertools.count(1))
+
+
+class TaskEnd(NamedTuple):
+    """How a task has ended."""
+
+    status: str
+    failure: McpError | str | None = None
+    """Its error, or `TOOL_ERROR` for a result with `isError`."""
 
 
 class Trail(msgspec.Struct, eq=False):
@@ -34,12 +43,14 @@ class Trail(msgspec.Struct, eq=False):
     task: str = ""
     """The id of the task that the request started or was about."""
     task_status: str = ""
+    task_end: asyncio.Future[TaskEnd] | None = None
+    """Of a task that goes on after this request has started it."""
     unlisted: bool = False
     """Whether the target was sent on although its upstream does not list it."""
     quotable: bool = False
     """Whether the log may quote the upstream's error."""
-    failure: McpError | None = None
-    """An error that the client got as a tool's result, so that its model can read it."""
+    failure: McpError | str | None = None
+    """An error or `TOOL_ERROR` that the client got inside a tool's result or a task."""
     waited: float = 0.0
     """Seconds spent waiting for upstreams or the client, which are not the gateway's own."""
 

@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from tests.support import ANN, BOB, HANDSHAKE, STATELESS, TWO_CALLERS, failure, until
+from gateway.cli import audit_files
+from gateway.cli.tally import Tally
+from tests.support import ANN, BOB, HANDSHAKE, STATELESS, TWO_CALLERS, RpcError, failure, until
 from tests.support.tasks import TAKES_TASKS, Task, start
 
 ENDED = "mcp_gateway_tool_tasks_ended_total"
@@ -218,6 +220,41 @@ async def test_the_audit_trail_links_a_tasks_requests(jobs, serve, tmp_path):
     ]
     assert lines[0]["task"] == lines[1]["task"]
     assert task.id not in file.read_text()
+
+
+async def test_failed_tasks_show_once_each_although_their_calls_succeeded(
+    jobs, serve, client_era, tmp_path, caplog
+):
+    file = tmp_path / "audit.jsonl"
+    gateway = await serve({"ci": jobs.upstream}, log={"audit_file": file})
+    client = await gateway.connect(client_era)
+    refused = RpcError(-32001, "Cannot build private-branch")
+    for outcome in ("built", {"content": [], "isError": True}, refused, refused, refused):
+        task = await start(client, "ci__build", branch="private-branch")
+        (await jobs.started()).finish(outcome)
+        await task.reaches("completed", "failed")
+        await asyncio.gather(task.result(), return_exceptions=True)
+
+    await gateway.reaches("ci", failing=True, error_codes={"-32001": 3}, tool_errors=1)
+    data = (await gateway.get("/console/data"))[1]
+    assert [(x["uses"], x["failures"]) for x in json.loads(data)["most_used"]] == [(5, 4)]
+    await gateway.close()
+    tally = Tally(None, {})
+    for line in audit_files.read(file):
+        tally.add(line)
+    [row] = tally.rows("tools")
+    assert (row["uses"], row["reasons"]) == (5, {"upstream_error": 3, "tool_error": 1})
+    assert "task ci__build failed" in caplog.text
+    assert "private-branch" not in data + caplog.text + file.read_text()
+
+
+async def test_an_error_result_that_comes_at_once_is_audited_as_one(runner, serve):
+    jobs = await runner(STATELESS)
+    jobs.upstream.tool("lint", {"content": [], "isError": True})
+    gateway = await serve({"ci": jobs.upstream})
+    await start(await gateway.connect(HANDSHAKE), "ci__lint")
+    [failed] = json.loads((await gateway.get("/console/data"))[1])["latest_failures"]
+    assert (failed["name"], failed["reason"]) == ("ci__lint", "tool_error")
 
 
 async def test_a_session_whose_task_goes_on_is_not_taken_for_hung(runner, serve):

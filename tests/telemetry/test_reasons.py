@@ -152,6 +152,34 @@ async def test_an_error_that_may_quote_a_callers_token_is_not_repeated(docs, ser
     assert "hunter2" not in caplog.text + (await gateway.get("/console/data"))[1]
 
 
+LONG = "private words " * 40
+
+
+@pytest.mark.parametrize(
+    ("value", "message", "shown"),
+    [
+        ("private.txt", "No file 'private.txt' here", "No file '[argument]' here"),
+        ({"in": [48151623]}, "Card 48151623 is over", "Card [argument] is over"),
+        ("private\nwords", "Bad 'private\\nwords'", "Bad '[argument]'"),
+        (LONG, f"Bad {LONG[:25]}...{LONG[-25:]}", "Bad [argument]…"),
+        (LONG, "x" * 305 + LONG, "x" * 300),
+        (LONG * 300, f"Bad {LONG}", "left out"),
+        ([f"private{n}" for n in range(1001)], "Bad private0", "left out"),
+    ],
+    ids=["whole", "nested", "escaped", "shortened", "at the cut", "large", "many"],
+)
+async def test_a_message_is_quoted_without_the_arguments(
+    docs, serve, caplog, value, message, shown
+):
+    docs.tool("parse", RpcError(-32001, message))
+    gateway = await serve({"docs": docs})
+    error = await failure((await gateway.connect()).call("docs__parse", input=value))
+    assert error.message == message
+    for seen in (caplog.text, (await gateway.status("docs"))["last_error"]):
+        assert shown in seen
+        assert "private" not in seen
+
+
 async def test_a_flood_of_mistakes_is_cut_short_and_hides_no_failure(docs, serve, caplog, clock):
     caplog.set_level(logging.INFO, "gateway")
     client = await (await serve({"docs": docs})).connect()

@@ -27,6 +27,7 @@ from gateway.routing.naming.entries import Definition
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.record import TOOL_ERROR
 from gateway.telemetry.trail import Trail
 
 Send = Callable[[Call], Awaitable[Reply]]
@@ -85,10 +86,13 @@ class TaskCalls:
         origin = Origin(mount.name, target.own, "", None, wraps, wish.insisted)
         if tasks.is_created(reply):
             handle, task = self._created(mount, origin, call, reply)
-            self._following.count(handle, call, task, waited_for=not wish.taken)
+            end = self._following.count(handle, call, task, waited_for=not wish.taken).outcome
+            end.add_done_callback(lambda _: mount.task_ended(end.result().failure))
+            trail.task_end = end if wish.taken else None
         elif wish.insisted and _runs_tasks(mount, call):
             handle = self._ids.seal(origin, call.caller)
             task = await self._steps.keep_result(handle, reply, wish.ttl)
+            trail.failure = TOOL_ERROR if tasks.is_error(reply) else None
         else:
             return reply
         trail.task = handle.id
@@ -128,7 +132,7 @@ class TaskCalls:
     async def handle(self, call: Call, trail: Trail) -> Reply:
         handle = self._ids.open(required_text(call.params, "taskId", call.method), call.caller)
         mount, view = self._steps.mount(handle, call), self._view_for(call.endpoint)
-        trail.upstream, trail.quotable, trail.task = mount.name, mount.quotable, handle.id
+        trail.upstream, trail.task = mount.name, handle.id
         trail.target = view.expose(mount, methods.TOOLS, handle.origin.tool)
         with trail.waiting():
             if call.method == methods.GET_TASK:

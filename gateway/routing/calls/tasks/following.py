@@ -105,12 +105,13 @@ class Following:
         """`until`, in the background."""
         return self._background.spawn(self.until(handle, client, enough))
 
-    def count(self, handle: Handle, call: Call, task: Fields, waited_for: bool) -> None:
+    def count(self, handle: Handle, call: Call, task: Fields, waited_for: bool) -> LiveTask:
         """Count a new task until it ends, whether or not its client asks about it here again."""
         live = self._live.began(handle.origin.upstream, call.caller.name, task)
         self._background.spawn(
             self._see_out(handle, detached(call), live, waited_for, _pause(task))
         )
+        return live
 
     async def _see_out(
         self, handle: Handle, call: Call, live: LiveTask, waited_for: bool, least: float

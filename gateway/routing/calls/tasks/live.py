@@ -9,9 +9,12 @@ from gateway.capacity import shares
 from gateway.capacity.shares import Shares
 from gateway.config.settings import Settings
 from gateway.protocol import tasks
+from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.record import TOOL_ERROR
+from gateway.telemetry.trail import TaskEnd
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +30,7 @@ class LiveTask:
     asked_at: float = 0
     """Since when those questions have been open."""
     ended: asyncio.Event = field(default_factory=asyncio.Event)
+    outcome: asyncio.Future[TaskEnd] = field(default_factory=asyncio.Future)
 
 
 class LiveTasks:
@@ -63,7 +67,7 @@ class LiveTasks:
 
     def seen(self, task: Fields) -> None:
         if task["status"] in tasks.ENDED:
-            self.end(task["taskId"], task["status"])
+            self.end(task["taskId"], task["status"], _failure(task))
         elif live := self._live.get(task["taskId"]):
             live.seen_at = clock.now()
             live.ttl = None if task["ttlMs"] is None else task["ttlMs"] / 1000
@@ -74,7 +78,9 @@ class LiveTasks:
         longest = self._settings.config.timeouts.task
         return live.began + (longest if live.ttl is None else min(live.ttl, longest)) - clock.now()
 
-    def end(self, id: str, status: str | None = None) -> None:
+    def end(
+        self, id: str, status: str | None = None, failure: McpError | str | None = None
+    ) -> None:
         """Without a status, the task can no longer be asked about."""
         if live := self._live.pop(id, None):
             status = status or ("lost" if self.time_left(live) > 0 else "expired")
@@ -82,3 +88,10 @@ class LiveTasks:
             self.release(live.upstream, live.caller)
             self._running.give_back(live.upstream)
             live.ended.set()
+            live.outcome.set_result(TaskEnd(status, failure))
+
+
+def _failure(task: Fields) -> McpError | str | None:
+    if task["status"] == tasks.FAILED:
+        return wire.error_of(task.get("error", {}))
+    return TOOL_ERROR if tasks.is_error(task.get("result", {})) else None
