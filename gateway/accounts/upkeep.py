@@ -1,11 +1,11 @@
 """Stored tokens that no request touches, since their owner is away."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 from gateway.auth.errors import CredentialsError
-from gateway.auth.outbound.token_store import TokenStore, Vault, claim
-from gateway.state.interface import Cluster
+from gateway.auth.outbound.token_store import TokenStore, Vault
+from gateway.state.interface import Cluster, claimed
 
 FOR_GOOD = 10 * 365 * 86400
 _INDEX = "token stores"
@@ -23,8 +23,7 @@ class Upkeep:
         """Add stores to the index, and give all that it holds."""
         if not self._cluster.shared:
             return set(names)
-        async with self._turn, AsyncExitStack() as held:
-            await claim(self._cluster, _INDEX, held)
+        async with self._turn, claimed(self._cluster, _INDEX):
             known = {*(await self._cluster.get(_INDEX) or b"").decode().split(), *names}
             await self._cluster.put(_INDEX, " ".join(known).encode(), FOR_GOOD)
         return known

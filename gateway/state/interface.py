@@ -1,7 +1,11 @@
 """All that the rest of the gateway knows about stored state and other replicas."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any, Protocol
+
+_CLAIM_POLL = 0.01
 
 Emit = Callable[[bytes], None]
 Handler = Callable[[bytes, Emit], Awaitable[bytes]]
@@ -68,10 +72,21 @@ class Cluster(Store, Protocol):
     async def ask(
         self, replica: str, topic: str, payload: bytes, on_event: Emit | None = None
     ) -> bytes:
-        """Run a replica's handler, for as long as it takes. Cancelling this cancels the handler."""
+        """Run another replica's handler until it ends. Cancelling this cancels the handler."""
 
     async def tell_others(self, topic: str, payload: bytes) -> None:
         """Run every other replica's handler, and wait for them, at most about a second."""
 
     def on_recovery(self, callback: Callable[[], None]) -> None:
         """Call back when the store returns, since messages may have been missed."""
+
+
+@asynccontextmanager
+async def claimed(cluster: Cluster, key: str) -> AsyncIterator[None]:
+    """Hold `key`, once no other replica does. This does not keep one replica's tasks apart."""
+    try:
+        while await cluster.claim(key) != cluster.replica:
+            await asyncio.sleep(_CLAIM_POLL)
+        yield
+    finally:
+        await cluster.release(key)

@@ -33,8 +33,6 @@ class LocalCluster:
         self._values = Memory()
         self._unwritten = Memory()
         self._counters = Memory()
-        self._claims: set[str] = set()
-        self._handlers: dict[str, Handler] = {}
 
     async def start(self) -> None:
         pass
@@ -81,25 +79,24 @@ class LocalCluster:
         self._counters.put(key, b"%d" % amount, ttl)
         return amount
 
+    # There is no other replica to hold anything, to ask or to tell.
+
     async def claim(self, key: str, known: str = "") -> str:
-        self._claims.add(key)
         return self.replica
 
     async def holder(self, key: str, known: str = "") -> str | None:
-        return self.replica if key in self._claims else None
+        return None
 
     async def release(self, key: str) -> None:
-        self._claims.discard(key)
+        pass
 
     def serve(self, topic: str, handler: Handler) -> None:
-        self._handlers[topic] = handler
+        pass
 
     async def ask(
         self, replica: str, topic: str, payload: bytes, on_event: Emit | None = None
     ) -> bytes:
-        if replica != self.replica or topic not in self._handlers:
-            raise ReplicaGoneError(replica, delivered=False)
-        return await self._handlers[topic](payload, on_event or (lambda _event: None))
+        raise ReplicaGoneError(replica, delivered=False)
 
     async def tell_others(self, topic: str, payload: bytes) -> None:
         pass

@@ -76,24 +76,11 @@ async def test_a_counter_ends_though_it_is_still_added_to(member):
     await until(began_again)
 
 
-async def test_claims(member):
+async def test_a_member_that_is_alone_gets_any_claim(member):
     assert await member.holder("session") is None
-    assert await member.claim("session") == member.replica
-    assert await member.claim("session") == member.replica
-    assert await member.holder("session") == member.replica
+    assert await member.claim("session") == await member.claim("session") == member.replica
     await member.release("session")
     assert await member.holder("session") is None
-
-
-async def test_a_member_may_ask_itself(member):
-    async def shout(payload, emit):
-        emit(b"working")
-        return payload.upper()
-
-    member.serve("shout", shout)
-    events = []
-    assert await member.ask(member.replica, "shout", b"hi", events.append) == b"HI"
-    assert events == [b"working"]
 
 
 @pytest.mark.parametrize("replica", ["0123456789abcdef", "all", ""])
@@ -112,5 +99,5 @@ async def test_a_member_does_not_tell_itself(member):
 
     member.serve("news", hear)
     await member.tell_others("news", b"told")
-    await member.ask(member.replica, "news", b"asked")
-    assert heard == [b"asked"]
+    await member.get("after the news")
+    assert heard == []

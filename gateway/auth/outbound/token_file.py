@@ -1,13 +1,12 @@
 """One private file with sealed content, and the lock beside it."""
 
-import asyncio
 import logging
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import msgspec
+from filelock import AsyncFileLock
 
 from gateway.auth.errors import CredentialsError
 from gateway.config.errors import ConfigError
@@ -18,7 +17,6 @@ log = logging.getLogger(__name__)
 
 VERSION = 2
 """A file of version 1 is the tokens themselves, not sealed."""
-LOCK_POLL = 0.02
 
 
 class _Envelope(msgspec.Struct):
@@ -85,12 +83,8 @@ class TokenFile:
         """Wait for other processes. None shares tokens through a folder that cannot be written."""
         with suppress(OSError):
             self._make_folder()
-            lock = filelock.FileLock(self.path.with_suffix(".lock"), mode=0o600)
-            while True:
-                with suppress(filelock.Timeout):
-                    held.enter_context(lock.acquire(blocking=False))
-                    return
-                await asyncio.sleep(LOCK_POLL)
+            lock = AsyncFileLock(self.path.with_suffix(".lock"), mode=0o600, run_in_executor=False)
+            await held.enter_async_context(lock)
 
     def _make_folder(self) -> None:
         for folder in (self.path.parent.parent, self.path.parent):

@@ -14,9 +14,9 @@ import msgspec
 
 from gateway import clock
 from gateway.auth.errors import CredentialsError
-from gateway.auth.outbound.token_file import LOCK_POLL, TokenFile
+from gateway.auth.outbound.token_file import TokenFile
 from gateway.config.model import ServerConfig, UpstreamOAuth
-from gateway.state.interface import Cluster
+from gateway.state.interface import Cluster, claimed
 from gateway.state.seal import Sealer
 from gateway.telemetry import redact
 
@@ -93,13 +93,6 @@ def binding(name: str, server: ServerConfig, owner: str = "") -> str:
     if oauth.issuer or oauth.parameters:
         parts += [oauth.issuer, *map("=".join, sorted(oauth.parameters.items()))]
     return sha256(msgspec.json.encode([*parts, owner] if owner else parts)).hexdigest()[:24]
-
-
-async def claim(cluster: Cluster, key: str, held: AsyncExitStack) -> None:
-    """Wait until no other replica holds `key`. It does not keep this one's tasks apart."""
-    held.push_async_callback(cluster.release, key)
-    while await cluster.claim(key) != cluster.replica:
-        await asyncio.sleep(LOCK_POLL)
 
 
 class TokenStore:
@@ -216,7 +209,8 @@ class TokenStore:
                     if self._file:
                         await self._file.lock(held)
                     if self._cluster:
-                        await claim(self._cluster, f"renewing:{self._key}", held)
+                        turn = claimed(self._cluster, f"renewing:{self._key}")
+                        await held.enter_async_context(turn)
             except TimeoutError:
                 raise CredentialsError("another process is still renewing the token") from None
             yield

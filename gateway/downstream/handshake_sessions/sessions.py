@@ -23,12 +23,11 @@ from gateway.protocol.errors import McpError
 from gateway.routing.backend import ClientEvent
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
-from gateway.state.interface import Cluster, Emit
+from gateway.state.interface import Cluster, Emit, claimed
 from gateway.state.seal import Sealer
 
 _PURPOSE = "session"
 _FORGET_AFTER = 120
-_POLL = 0.01
 _EVENTS = {"ended": ClientEvent.ENDED, "roots": ClientEvent.ROOTS_CHANGED}
 _IDLE_BYTES = 32 << 20
 """Memory for idle sessions. One that is forgotten is read from its id again."""
@@ -155,14 +154,9 @@ class Sessions:
             await self._change(session, change)
             return
         # The record is written whole, so one replica at a time reads and changes it.
-        async with self._turns.setdefault(session.id, asyncio.Lock()):
-            try:
-                while await cluster.claim(turn) != cluster.replica:
-                    await asyncio.sleep(_POLL)
-                await self._load(session)
-                await self._change(session, change)
-            finally:
-                await cluster.release(turn)
+        async with self._turns.setdefault(session.id, asyncio.Lock()), claimed(cluster, turn):
+            await self._load(session)
+            await self._change(session, change)
 
     async def _change(self, session: ClientSession, change: dict[str, Any]) -> None:
         await self._apply(session, change)
@@ -173,8 +167,7 @@ class Sessions:
             record = orjson.dumps({"level": session.level, "subscribe": [*session.uris]})
             lasts = max(session.expires - clock.wall(), 1)
             await self._cluster.put(key, record, lasts, durable=True)
-        if self._cluster.shared:
-            await self._cluster.tell_others("session", orjson.dumps((session.id, change)))
+        await self._cluster.tell_others("session", orjson.dumps((session.id, change)))
 
     async def _on_change(self, payload: bytes, emit: Emit) -> bytes:
         id, change = orjson.loads(payload)
@@ -211,8 +204,7 @@ class Sessions:
     async def announce(self, session: ClientSession, **event: Any) -> None:
         """Pass on `roots` or `cancel`, which concern whichever replica holds something live."""
         await self._apply(session, event)
-        if self._cluster.shared:
-            await self._cluster.tell_others("session", wire.encode((session.id, event)))
+        await self._cluster.tell_others("session", wire.encode((session.id, event)))
 
     def listener(self, session: ClientSession, call: Call) -> Listener:
         # Any part of the request would keep its whole body in memory.

@@ -49,8 +49,6 @@ class Calls:
         await self._tasks.close()
 
     async def ask(self, replica: str, topic: str, payload: bytes, on_event: Emit) -> bytes:
-        if replica == self._link.replica and topic in self.handlers:
-            return await self.handlers[topic](payload, on_event)
         name, sent = next(self._ids), None
         if self._link.answering and replica not in (self._link.replica, EVERYONE):
             sent = self._mail.send(replica, MailKind.ASK, name, topic=topic, body=payload)
