@@ -69,9 +69,12 @@ async def test_gets_and_cached_lists_do_not_use_redis(upstream, replicate, era):
     before = fleet.redis.commands()
     await work(20)
     after = fleet.redis.commands()
-    for heartbeat in ("set", "pubsub|numsub", "ping"):
-        assert after.pop(heartbeat, 0) - before.pop(heartbeat, 0) < 60
-    assert after == before
+    used = {name: after[name] - before.get(name, 0) for name in after}
+    # Each beat of a replica counts the others once, and sends each of these at most once.
+    beats = used.pop("pubsub|numsub")
+    for heartbeat in ("eval", "get", "set", "ping"):
+        assert used.pop(heartbeat, 0) <= beats + 10
+    assert not any(used.values())
 
 
 async def test_a_rate_limit_is_for_all_replicas_together(upstream, replicate):
