@@ -81,6 +81,8 @@ async def test_the_lock_covers_a_prompts_text_and_a_skills_every_file(cli, serve
         client.read("skill://team/pdf/SKILL.md"),
     ):
         assert (await failure(use)).code == -32602
+    assert "The lock file withholds 2 prompts;" in (await cli("list")).err
+    assert "The lock file withholds 1 skill;" in (await cli("list", "skills")).err
 
 
 async def test_the_readmes_first_example_works(cli):

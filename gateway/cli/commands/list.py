@@ -99,7 +99,8 @@ async def _fetch(
         f"{name} did not answer, so its last list is shown" for name in meta.get(STALE, ())
     )
     warnings += (found.message for found in of_models(status.get("search_models", {})))
-    if withheld := sum(len(about["withheld"]) for about in upstreams.values()):
+    kinds = [each["kind"] for about in upstreams.values() for each in about["withheld"]]
+    if withheld := kinds.count(kind.key):
         warnings.append(f"The lock file withholds {count(withheld, kind.noun)}; `check` shows why")
     return result[kind.key], [*meta.get(MISSING, ()), *unstarted], warnings
 
