@@ -66,6 +66,8 @@ class _Nowhere(Outlet):
 class Core:
     """The gateway without a socket."""
 
+    _serves_pages = False
+
     def __init__(self, config: Config) -> None:
         redact.register(config.secrets)
         self._settings = settings = Settings(config)
@@ -112,17 +114,16 @@ class Core:
     def _make_upstream(self, name: str, audience: Audience, keyring: Keyring | None) -> Backend:
         settings = UpstreamSettings(name, self._settings)
         url = settings.server.url
+        remote = Remote(settings, url, keyring) if url else None
         upstream = Upstream(
             settings,
-            Remote(settings, url, keyring) if url else None,
-            *(
-                audience,
-                self._streams,
-                self._parking,
-                self._task_holders,
-                self._cluster,
-                self.metrics,
-            ),
+            remote,
+            audience,
+            self._streams,
+            self._parking,
+            self._task_holders,
+            self._cluster,
+            self.metrics,
         )
         if self._replication:
             return Forwarding(upstream, settings, self._replication, audience)
@@ -144,8 +145,9 @@ class Core:
         from gateway.accounts.directory import AccountDirectory
 
         if self._directory is None:
-            pages = isinstance(self, Gateway)
-            self._directory = AccountDirectory(self._settings, self._sealer, self._cluster, pages)
+            self._directory = AccountDirectory(
+                self._settings, self._sealer, self._cluster, self._serves_pages
+            )
         return self._directory
 
     def _read_gauges(self) -> None:
@@ -203,6 +205,11 @@ class Core:
         self._sealer.apply(config)
         self.front.sessions.distrust_tokens()
         self._mount(before)
+
+    def reloaded(self, error: str | None) -> None:
+        """Note how a reload has ended, for the status and the metrics."""
+        self.reload_error = error
+        self.metrics.reloads["success" if error is None else "failure",] += 1
 
     async def settled(self) -> None:
         """Wait until every upstream is up or down."""
@@ -271,6 +278,8 @@ def _for_each_upstream(
 
 class Gateway(Core):
     """The gateway over HTTP."""
+
+    _serves_pages = True
 
     def __init__(self, config: Config) -> None:
         # The stdio front and the commands that use only the core never load the HTTP server.

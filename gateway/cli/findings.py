@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.cli.asking.remote import Json
 from gateway.cli.lock_changes import LockChange
 from gateway.cli.options import HEADER_VARIABLES
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.console.snippets import KEY_VARIABLE
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.reasons import Reason
 from gateway.routing.tools import prompt_tools
 from gateway.routing.tools.search_tools import SEARCH

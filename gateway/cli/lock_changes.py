@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from gateway.cli.asking import source
-from gateway.cli.asking.remote import Json
 from gateway.cli.terminal import console, line, note, print_diff
 from gateway.protocol import capabilities, methods
-from gateway.routing.naming.lock import Definition, Lock
+from gateway.protocol.encoding.wire import Json
+from gateway.routing.naming.lock import Lock
 
 _STYLES = {"added": "green", "changed": "yellow", "removed": "red"}
 _MOST_DIFF_LINES = 60
@@ -56,7 +56,7 @@ def withheld(status: Json) -> list[LockChange]:
     ]
 
 
-async def offered(gateway: source.Source, name: str) -> list[tuple[str, str, Definition]]:
+async def offered(gateway: source.Source, name: str) -> list[tuple[str, str, Json]]:
     """One upstream's prompts, tools and skills, each after the upstream's name and its kind."""
     offer = await source.offer(gateway, name)
     return [

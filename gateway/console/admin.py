@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 
@@ -10,14 +10,14 @@ from gateway.auth.errors import DeniedError
 from gateway.downstream.transports.http.routes import NEEDS_ADMIN, Submitted
 from gateway.protocol import errors
 from gateway.protocol.caller import LOCAL
+from gateway.protocol.encoding.wire import Json
+from gateway.protocol.errors import McpError
 from gateway.routing.router import Router
 from gateway.telemetry.metrics import BUCKETS
 from gateway.telemetry.record import OK, TOOL_ERROR, Record
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.redact import excerpt
 from gateway.telemetry.trail import Trail
-
-Json = dict[str, Any]
 
 _NOT_ERRORS = {TOOL_ERROR, *map(str, errors.MISTAKES)}
 _LONGEST_LINE = 1000
@@ -83,7 +83,7 @@ class Admin:
     def _key(self, name: str) -> str:
         if key := self._gateway.router.resolve(name, LOCAL):
             return key
-        raise DeniedError(404, f"Unknown server: {errors.quoted(name)}")
+        raise McpError(errors.INVALID_PARAMS, f"Unknown server: {errors.quoted(name)}", status=404)
 
     def output(self, name: str) -> Json:
         lines = self._gateway.router.mounts[self._key(name)].backend.status().output

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -23,11 +22,12 @@ from gateway.config.settings import Settings
 from gateway.console.browser_flows import BrowserFlows, Returned
 from gateway.downstream.transports.http.routes import Submitted
 from gateway.protocol.caller import Caller
+from gateway.protocol.encoding.wire import Json
 from gateway.telemetry import redact
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
+
 _SIGN_IN = "console sign-in"
 _METADATA_FOR = 300
 _NO_OWN_URL = "The gateway needs listen.public_url, to tell the provider where to send you back."

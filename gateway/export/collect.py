@@ -17,11 +17,11 @@ from gateway.library.files.source import PromptSource
 from gateway.library.files.template import FREE_TEXT, Argument, Template
 from gateway.library.problems import FileError
 from gateway.protocol import methods, skills
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import McpError, quoted
 from gateway.protocol.revisions import MISSING, STALE
 from gateway.protocol.skills import SKILL_FILE
 
-Json = dict[str, Any]
 Request = Callable[[str, Json, str | None], Awaitable[Json]]
 """Takes a method, its parameters, and the one upstream to ask or else None."""
 

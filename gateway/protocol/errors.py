@@ -21,6 +21,8 @@ STATELESS_CODES = frozenset({HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VE
 """Only a stateless server sends these."""
 FOR_STATELESS = {RESOURCE_NOT_FOUND: INVALID_PARAMS, URL_REQUIRED: INTERNAL_ERROR}
 """The codes that only handshake revisions have, each with what a stateless client gets instead."""
+NOT_FOUND = (INVALID_PARAMS, RESOURCE_NOT_FOUND)
+"""What the two eras say of a resource that does not exist."""
 MISTAKES = frozenset(
     {INVALID_PARAMS, RESOURCE_NOT_FOUND, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_REQUIRED}
 )

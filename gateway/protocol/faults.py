@@ -86,6 +86,11 @@ class UndeclaredError(McpError):
         """Whether any other client would be told the same."""
 
 
+def is_upstreams_own(error: McpError) -> bool:
+    """Whether an upstream answered with this error. A fault of the hop is no answer."""
+    return error.source == "upstream" and not isinstance(error, Fault)
+
+
 def too_large(upstream: str, limit: int) -> Fault:
     what = f"sent a message over the limit of {limit:,} bytes (limits.upstream_message_bytes)"
     return Fault(upstream, Cause.UNUSABLE, what, reason=Reason.OVER_LIMIT)

@@ -122,7 +122,7 @@ class Router:
             return self.tasks.handle(call, trail)
         if method in methods.LOOKUPS:
             return self._lookups.look_up(view, call, trail)
-        if method in (methods.DISCOVER, methods.INITIALIZE):
+        if method == methods.DISCOVER:
             return describe(view, call, trail)
         raise errors.method_not_found(method)
 
@@ -139,9 +139,15 @@ class Router:
             if own is not None and own not in self.mounts:
                 raise McpError(errors.INVALID_REQUEST, "This server has been removed", status=404)
             mounts = [mount for name, mount in self.mounts.items() if endpoint.has(name)]
+            tools = _own_tools(config, endpoint)
             view = self._views[endpoint] = View(
-                *(mounts, own is not None, config.separator, _own_tools(config, endpoint)),
-                *(self._catalog, self._links, self._skills),
+                mounts,
+                own is not None,
+                config.separator,
+                tools,
+                self._catalog,
+                self._links,
+                self._skills,
             )
         return view
 

@@ -13,7 +13,6 @@ from gateway import clock
 from gateway.bounded import Bounded
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
-from gateway.telemetry.logs import timestamp
 from gateway.telemetry.record import Record
 from gateway.telemetry.redact import excerpt, shortened
 from gateway.telemetry.sink import Sink, standard_error
@@ -60,7 +59,10 @@ class Audit:
             return
         millisecond = clock.wall() * 1000 // 1
         if millisecond != self._millisecond:
-            self._millisecond, self._stamp = millisecond, timestamp((millisecond + 0.5) / 1000)
+            self._millisecond, self._stamp = (
+                millisecond,
+                clock.timestamp((millisecond + 0.5) / 1000),
+            )
         quoted, reason, micros = self._quoted, record.reason, record.duration_us
         caller, method = quoted[record.caller], quoted[record.method]
         upstream, outcome = quoted[record.upstream], quoted[record.outcome]

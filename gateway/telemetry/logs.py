@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-from datetime import UTC, datetime
 
 from gateway import clock
 from gateway.config.model import Log
@@ -24,11 +23,6 @@ _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICA
 def escape(text: str) -> str:
     """`text` on one line, with each control character spelled out as in a JSON string."""
     return _CONTROLS.sub(lambda found: json.dumps(found[0])[1:-1], text)
-
-
-def timestamp(seconds: float) -> str:
-    moment = datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Ration:
@@ -52,7 +46,7 @@ class JsonLines(logging.Formatter):
 
     def fields(self, record: logging.LogRecord) -> dict[str, str]:
         fields = {
-            "time": timestamp(record.created),
+            "time": clock.timestamp(record.created),
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": excerpt(record.getMessage(), LONGEST_MESSAGE),

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from gateway.cli.asking.remote import Json
 from gateway.cli.terminal import console, line, lines
+from gateway.protocol.encoding.wire import Json
 
 CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}

@@ -11,7 +11,6 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from gateway.app import Core
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.callers import Authenticator
-from gateway.cli.asking.remote import Json
 from gateway.cli.options import caller_headers
 from gateway.cli.terminal import console, line
 from gateway.config.errors import ConfigError
@@ -20,6 +19,7 @@ from gateway.config.secrets import credential_parts
 from gateway.config.sections.server import ACCOUNT_HEADER
 from gateway.console.snippets import KEY_VARIABLE
 from gateway.protocol.caller import LOCAL, Caller
+from gateway.protocol.encoding.wire import Json
 from gateway.telemetry import logs
 
 _REFRESH = 0.1

@@ -6,7 +6,6 @@ import os
 import re
 from contextlib import aclosing, closing
 from itertools import count
-from typing import Any
 from urllib.parse import quote, urlsplit
 
 import typer
@@ -15,12 +14,11 @@ from gateway import web
 from gateway.cli.options import caller_headers
 from gateway.config.model import Limits
 from gateway.console.snippets import KEY_VARIABLE
-from gateway.protocol import methods, revisions
+from gateway.protocol import errors, methods, revisions
 from gateway.protocol.encoding import headers, wire
 from gateway.protocol.encoding.framing import Events
-from gateway.protocol.errors import INTERNAL_ERROR, McpError
-
-Json = dict[str, Any]
+from gateway.protocol.encoding.wire import Json
+from gateway.protocol.errors import McpError
 
 _PATIENCE = 60
 """Seconds for an answer. A prompt may take longer, and the gateway has its own limit for that."""
@@ -84,8 +82,9 @@ class RemoteGateway:
             raise _failure(f"The key in {KEY_VARIABLE} needs `admin: true` to {purpose}.")
         if field in (answer := _object(body)):
             return answer
-        if _why(body).startswith("Unknown server"):
-            raise _failure(_why(body))
+        match answer:
+            case {"error": {"code": errors.INVALID_PARAMS}}:
+                raise _failure(_why(body))
         raise self._unexpected(response)
 
     async def _send(
@@ -136,4 +135,4 @@ def _why(refusal: bytes) -> str:
 
 
 def _failure(message: str) -> McpError:
-    return McpError(INTERNAL_ERROR, message)
+    return McpError(errors.INTERNAL_ERROR, message)

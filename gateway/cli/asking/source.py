@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import typer
 
 from gateway.cli import options
-from gateway.cli.asking.remote import Json, RemoteGateway
+from gateway.cli.asking.remote import RemoteGateway
 from gateway.cli.running import interrupt
 from gateway.cli.terminal import console, line, note, print_json
 from gateway.config.folder import of_folder
@@ -16,6 +16,7 @@ from gateway.config.load import load
 from gateway.config.model import Config
 from gateway.protocol.capabilities import Offer
 from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import INTERNAL_ERROR, McpError
 from gateway.protocol.methods import DISCOVER, Kind
 from gateway.protocol.revisions import STALE, STATELESS

@@ -12,13 +12,13 @@ from rich.text import Text
 from gateway import clock
 from gateway.cli import findings, lock_changes
 from gateway.cli.asking import source
-from gateway.cli.asking.remote import Json
 from gateway.cli.findings import Finding
 from gateway.cli.lock_changes import LockChange
 from gateway.cli.options import AsJson, GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
 from gateway.cli.terminal import console, count, line, note, print_json, print_table
 from gateway.config.model import Config
 from gateway.protocol import errors, methods
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import McpError
 from gateway.routing.naming.lock import KINDS, Lock
 from gateway.search.searcher import Searcher

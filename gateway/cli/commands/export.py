@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.asking import source
-from gateway.cli.asking.remote import Json
 from gateway.cli.options import GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
 from gateway.cli.terminal import console, count, line, note, warn
 from gateway.config.model import Config
 from gateway.export.clients import CLIENTS
 from gateway.protocol import methods
+from gateway.protocol.encoding.wire import Json
 
 if TYPE_CHECKING:
     from gateway.export.item import Item

@@ -10,7 +10,6 @@ import typer
 
 from gateway.cli import completion
 from gateway.cli.asking import forms, source
-from gateway.cli.asking.remote import Json
 from gateway.cli.commands.list import parameters
 from gateway.cli.options import AsJson, GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
 from gateway.cli.running import interrupt
@@ -18,6 +17,7 @@ from gateway.cli.terminal import console, line, lines, print_json, warn
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config, Limits
 from gateway.protocol import errors, methods
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import McpError
 
 _ENVELOPE = ("resultType", "ttlMs", "cacheScope")

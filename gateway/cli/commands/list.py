@@ -9,7 +9,6 @@ from rich.text import Text
 
 from gateway.cli import completion
 from gateway.cli.asking import source
-from gateway.cli.asking.remote import Json
 from gateway.cli.findings import of_models
 from gateway.cli.options import (
     AsJson,
@@ -23,6 +22,7 @@ from gateway.cli.terminal import console, count, line, print_json, print_table, 
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.model import Config
 from gateway.protocol import methods
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.methods import Kind
 from gateway.protocol.revisions import MISSING, SEARCH, STALE
 

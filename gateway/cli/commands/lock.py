@@ -14,8 +14,9 @@ from gateway.cli.terminal import count, line, print_json, warn
 from gateway.config.errors import INTENDED_SKIPS
 from gateway.config.load import load
 from gateway.config.model import Config
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import McpError
-from gateway.routing.naming.lock import Definition, Entry, Lock
+from gateway.routing.naming.lock import Entry, Lock
 
 DEFAULT_NAME = "prompt-gateway.lock"
 _PATIENCE = 30
@@ -136,7 +137,7 @@ async def _survey(config: Config, verbose: bool) -> tuple[Lock, dict[str, str]]:
         "lock_file": None,
         "timeouts": timeouts.model_copy(update=patient),
     }
-    definitions: list[tuple[str, str, Definition]] = []
+    definitions: list[tuple[str, str, Json]] = []
     unlisted = dict(config.skipped)
 
     async def survey(gateway: source.Source, name: str) -> None:

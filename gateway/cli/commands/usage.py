@@ -8,7 +8,6 @@ import typer
 
 from gateway.cli import audit_files
 from gateway.cli.asking import source
-from gateway.cli.asking.remote import Json
 from gateway.cli.options import AsJson, GatewayUrl, OptionalConfigFile, Verbose
 from gateway.cli.tally import GROUPS, Tally
 from gateway.cli.terminal import console, count, line, print_json, print_table, warn
@@ -16,6 +15,7 @@ from gateway.config.errors import ConfigError
 from gateway.config.load import load
 from gateway.config.model import Config
 from gateway.protocol import methods
+from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import McpError
 from gateway.protocol.revisions import MISSING, SEARCH
 

@@ -72,11 +72,9 @@ class Reloader:
             changed = config != core.config or core.reload_error is not None
             await core.apply(config)
         except (ConfigError, OSError) as error:
-            core.reload_error = redact(str(error))
-            core.metrics.reloads["failure",] += 1
+            core.reloaded(redact(str(error)))
             log.error("The new config is not used: %s", error)
         else:
-            core.reload_error = None
-            core.metrics.reloads["success",] += 1
+            core.reloaded(None)
             logs.configure(config.log)
             log.log(logging.INFO if changed else logging.DEBUG, "Reloaded %s", self._path)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 
 from gateway.config.errors import Invalid, without_value
 from gateway.config.sections.base import Filled, Word
+from gateway.protocol.encoding.headers import HEADER_NAME, METHOD, NAME, SESSION, VERSION
 
 # RFC 9110, section 7.6.1, and the headers that frame a message.
 _PER_HOP = frozenset(
@@ -15,22 +16,17 @@ _PER_HOP = frozenset(
     | {"upgrade", "expect", "content-length", "content-type", "content-encoding"}
     | {"accept", "accept-encoding", "last-event-id"}
 )
-_WRITTEN_BY_GATEWAY = _PER_HOP | {
-    "mcp-protocol-version",
-    "mcp-session-id",
-    "mcp-method",
-    "mcp-name",
-}
+_WRITTEN_BY_GATEWAY = _PER_HOP | {VERSION, SESSION, METHOD, NAME}
 _NEVER_FORWARDED = _PER_HOP | {"host", "cookie", "set-cookie", "proxy-authorization"}
 
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
 _NAME_ADVICE = "must be a header name such as X-Api-Key, without spaces or a colon"
 
 
 def _check_names(names: Iterable[str]) -> None:
     seen = set()
     for name in names:
-        if not _TOKEN.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise Invalid(_NAME_ADVICE, without_value(name))
         if name.lower() in seen:
             raise Invalid("is given twice, since header names ignore case; keep one", name)
@@ -54,7 +50,7 @@ def _forwarded(headers: dict[str, str]) -> dict[str, str]:
     _check_names(headers)
     targets = set()
     for source, target in headers.items():
-        if not _TOKEN.fullmatch(target):
+        if not HEADER_NAME.fullmatch(target):
             raise Invalid(f"{_NAME_ADVICE}; fixed values belong under `headers`", source)
         for name in (source, target):
             if name.lower() in _NEVER_FORWARDED or name.lower().startswith("mcp-"):

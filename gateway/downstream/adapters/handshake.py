@@ -90,7 +90,9 @@ class HandshakeAdapter(Adapter):
             required_text(call.params, "protocolVersion", call.method)
             declared = _declared(revision, call)
             self._recorder.trace(call, wire.fields(call.params.get("_meta")), trail)
-            greeting = replace(call, params={}, capabilities=declared, span=trail.span)
+            greeting = replace(
+                call, method=methods.DISCOVER, params={}, capabilities=declared, span=trail.span
+            )
             new = self._sessions.create(revision, greeting, stored, trail.client)
             if created:
                 created(new)
@@ -196,18 +198,16 @@ class HandshakeAdapter(Adapter):
         return reply
 
     async def _ask(self, call: Call, asked: InputRequired, outlet: Outlet, trail: Trail) -> Retry:
-        began = clock.now()
         try:
             rounds = check_questions(self._settings.config, call, asked)
-            if not asked.requests:
-                await asyncio.sleep(_POLL_PAUSE * rounds)
-            return await questions.put(self._streams, call, asked, outlet, rounds)
+            with trail.waiting():
+                if not asked.requests:
+                    await asyncio.sleep(_POLL_PAUSE * rounds)
+                return await questions.put(self._streams, call, asked, outlet, rounds)
         except BaseException:
             if asked.abandon:
                 asked.abandon()
             raise
-        finally:
-            trail.waited_since(began)
 
     async def _housekeeping(self, session: ClientSession, call: Call, trail: Trail) -> Result:
         method, sessions = call.method, self._sessions

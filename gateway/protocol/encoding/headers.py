@@ -22,7 +22,7 @@ Mirrors = tuple[tuple[str, tuple[str, ...]], ...]
 """Each header that a tool asks for, with the path to its argument."""
 
 _OPEN, _CLOSE = "=?base64?", "?="
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _ANNOTATION = "x-mcp-header"
 _PRIMITIVE = ("string", "integer", "boolean")
 _DATA_KEYWORDS = ("const", "default", "enum", "examples")
@@ -81,7 +81,7 @@ def mirrors(input_schema: Any) -> Mirrors:
     for schema, path in _annotated(wire.value(input_schema), ()):
         name, types = schema[_ANNOTATION], schema.get("type")
         types = [each for each in types if each != "null"] if isinstance(types, list) else [types]
-        if not isinstance(name, str) or not _TOKEN.fullmatch(name):
+        if not isinstance(name, str) or not HEADER_NAME.fullmatch(name):
             raise ValueError(f"its {_ANNOTATION} is not a header name")
         if not path or any(each not in _PRIMITIVE for each in types):
             raise ValueError(f"its {_ANNOTATION} is not on a string, integer or boolean property")

@@ -27,6 +27,8 @@ from gateway.protocol.errors import (
 Id = int | str
 Fields = dict[str, Any]
 """A JSON object whose values are plain or still `Raw`."""
+Json = dict[str, Any]
+"""A JSON object whose values are all plain."""
 
 NULL = Raw(b"null")
 TRUE = Raw(b"true")

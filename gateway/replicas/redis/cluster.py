@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from gateway.background import BackgroundTasks
+from gateway.background import BackgroundTasks, wait_at_most
 from gateway.replicas.redis import presence
 from gateway.replicas.redis.calls import Calls
 from gateway.replicas.redis.claims import RECORD_SECONDS, Claims
@@ -52,9 +52,7 @@ class RedisCluster:
         self._tasks.spawn(self._link.run(self))
         self._tasks.spawn(self._mail.deliver(self._calls.read))
         self._tasks.spawn(self._calls.watch())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(START_SECONDS):
-                await self._link.tried.wait()
+        await wait_at_most(self._link.tried.wait(), START_SECONDS)
         self._started = True
 
     async def close(self) -> None:

@@ -6,7 +6,7 @@ from gateway.protocol import errors, methods
 from gateway.protocol.call import Call
 from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError, NoResourceError
-from gateway.protocol.faults import Fault, UndeclaredError
+from gateway.protocol.faults import UndeclaredError, is_upstreams_own
 from gateway.protocol.methods import Kind
 from gateway.routing.calls import results
 from gateway.routing.catalog.lists import Catalog
@@ -31,9 +31,9 @@ async def explained(catalog: Catalog, target: Target, call: Call, error: McpErro
     view, mount, kind, name, own = target
     if isinstance(error, UndeclaredError):
         return errors.method_not_found(call.method) if view.own else unknown(kind, name)
-    if isinstance(error, Fault) or error.source != "upstream":
+    if not is_upstreams_own(error):
         return error
-    not_found = error.code in (errors.INVALID_PARAMS, errors.RESOURCE_NOT_FOUND)
+    not_found = error.code in errors.NOT_FOUND
     # Where some names are refused, an unknown one must look just like those.
     guarded = call.caller.rules is not None or mount.names.filtered
     if kind.by_uri:

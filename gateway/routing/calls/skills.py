@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from msgspec import Raw
 from msgspec.structs import replace
 
-from gateway import clock
 from gateway.config.settings import Settings
 from gateway.protocol import errors, methods
 from gateway.protocol.call import Call, InputRequired, Result
@@ -21,8 +20,6 @@ from gateway.routing.mount import Mount
 from gateway.routing.naming import entries
 from gateway.telemetry.trail import Trail
 
-_NOT_FOUND = (errors.INVALID_PARAMS, errors.RESOURCE_NOT_FOUND)
-
 
 class Lookups:
     """Sends each to the owner of its URI, and gives the URIs in the answer their prefix."""
@@ -36,15 +33,12 @@ class Lookups:
 
     async def look_up(self, view: View, call: Call, trail: Trail) -> Result:
         uri = trail.target = required_text(call.params, "uri", call.method)
-        began = clock.now()
-        try:
+        with trail.waiting():
             mount, own = await view.route(RESOURCES, uri, call)
             trail.upstream = mount.name
             cursor = {key: call.params[key] for key in ("cursor",) if key in call.params}
             result = await _ask(view, mount, uri, replace(call, params={**cursor, "uri": own}))
             return await self._present[call.method](view, mount, uri, result, call)
-        finally:
-            trail.waited_since(began)
 
     async def _skill(
         self, view: View, mount: Mount, uri: str, result: Result, call: Call
@@ -94,7 +88,7 @@ async def _ask(view: View, mount: Mount, uri: str, call: Call) -> Result:
     except McpError as error:
         # What a caller may not use must look just like what does not exist.
         raise (
-            unknown(RESOURCES, uri) if error.code in _NOT_FOUND else results.cleaned(error)
+            unknown(RESOURCES, uri) if error.code in errors.NOT_FOUND else results.cleaned(error)
         ) from None
     assert not isinstance(reply, InputRequired)
     return reply

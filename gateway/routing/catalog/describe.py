@@ -2,7 +2,6 @@
 
 import asyncio
 
-from gateway import clock
 from gateway.protocol import capabilities, methods, skills
 from gateway.protocol.call import Call, Result
 from gateway.protocol.encoding.wire import Fields
@@ -15,14 +14,11 @@ _INSTRUCTIONS = 2000
 
 
 async def describe(view: View, call: Call, trail: Trail) -> Result:
-    began = clock.now()
-    try:
+    with trail.waiting():
         if view.own:
             trail.upstream = view.mounts[0].name
             return await _own(view.mounts[0], call)
         return await _merged(view, call)
-    finally:
-        trail.waited_since(began)
 
 
 async def _own(mount: Mount, call: Call) -> Result:

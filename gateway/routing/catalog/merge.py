@@ -15,7 +15,7 @@ from gateway.protocol.call import Call, Result
 from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Encoded
 from gateway.protocol.errors import McpError
-from gateway.protocol.faults import Fault
+from gateway.protocol.faults import is_upstreams_own
 from gateway.protocol.methods import Kind
 from gateway.protocol.revisions import MISSING, STALE
 from gateway.routing.catalog import owners, task_support
@@ -209,9 +209,9 @@ def _nobody_listed(kind: Kind, parts: _Parts, call: Call) -> bool:
 
 def _all_failed(failures: dict[Mount, McpError], call: Call) -> McpError:
     causes = [
-        error.message
-        if isinstance(error, Fault) or error.source != "upstream"
-        else f"Upstream {mount.name!r} answered: {redact(error.message)[:200]}"
+        f"Upstream {mount.name!r} answered: {redact(error.message)[:200]}"
+        if is_upstreams_own(error)
+        else error.message
         for mount, error in list(failures.items())[:10]
     ]
     message = f"No upstream could answer {call.method}. " + "; ".join(causes)

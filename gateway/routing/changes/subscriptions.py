@@ -14,6 +14,7 @@ from gateway.routing.backend import Watch
 from gateway.routing.calls import results
 from gateway.routing.catalog.view import View, unknown
 from gateway.routing.changes.listener import Listener
+from gateway.routing.mount import Mount
 
 _WATCH_BYTES = 4000
 """What a subscription takes beside its URI and its request's headers."""
@@ -65,14 +66,9 @@ class Subscriptions:
             await backend.subscribe(watch)
         except BaseException as error:
             self.remove(listener, uri)
-            if isinstance(error, UndeclaredError) and not view.own:
-                message = f"Upstream {mount.name!r} does not offer subscriptions"
-                raise errors.invalid_params(message) from None
-            if not isinstance(error, McpError) or isinstance(error, Fault | UndeclaredError):
-                raise
-            if error.code in (errors.INVALID_PARAMS, errors.RESOURCE_NOT_FOUND):
-                raise unknown(methods.RESOURCES, uri) from None
-            raise results.cleaned(error) from None
+            if isinstance(error, McpError):
+                raise _refusal(error, view, mount, uri) from None
+            raise
 
     def remove(self, listener: Listener, uri: str) -> None:
         if held := listener.watches.pop(uri, None):
@@ -88,3 +84,14 @@ class Subscriptions:
                 await self.add(listener, uri)
             except McpError:
                 self.remove(listener, uri)
+
+
+def _refusal(error: McpError, view: View, mount: Mount, uri: str) -> McpError:
+    """What a client is told when a backend does not take its subscription."""
+    if isinstance(error, UndeclaredError) and not view.own:
+        return errors.invalid_params(f"Upstream {mount.name!r} does not offer subscriptions")
+    if isinstance(error, Fault | UndeclaredError):
+        return error
+    if error.code in errors.NOT_FOUND:
+        return unknown(methods.RESOURCES, uri)
+    return results.cleaned(error)

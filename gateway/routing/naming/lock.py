@@ -12,13 +12,13 @@ from msgspec import Raw
 from gateway.config.errors import ConfigError
 from gateway.protocol import methods
 from gateway.protocol.encoding import wire
+from gateway.protocol.encoding.wire import Json
 from gateway.routing.naming import canonical, entries
 from gateway.state.files import write_whole
 
 FORMAT_VERSION = 1
 KINDS = {kind.key: kind for kind in methods.KINDS if kind.lockable}
 
-Definition = dict[str, Any]
 Entry = tuple[str, str, str]
 """A server's key in the config, a kind, and the server's own name or URI for the entry."""
 
@@ -32,7 +32,7 @@ class Form:
     """With its arrays as the upstream had them, which is how the file holds it."""
 
     @classmethod
-    def of(cls, definition: Definition) -> Self:
+    def of(cls, definition: Json) -> Self:
         return cls(canonical.unordered(definition), canonical.text(definition))
 
 
@@ -44,7 +44,7 @@ class Lock:
     """There are several for a name if its server suits it to the client's capabilities."""
 
     @classmethod
-    def of(cls, definitions: Iterable[tuple[str, str, Definition]]) -> Self:
+    def of(cls, definitions: Iterable[tuple[str, str, Json]]) -> Self:
         """Accept these definitions, each given after its server and kind."""
         accepted: dict[Entry, frozenset[Form]] = {}
         for server, kind, definition in definitions:
@@ -86,7 +86,7 @@ class Lock:
 
     def write(self, path: Path) -> None:
         """Replace the file in one step, since a running gateway may read it at any moment."""
-        servers: dict[str, dict[str, list[Definition]]] = {}
+        servers: dict[str, dict[str, list[Json]]] = {}
         for (server, kind, _), forms in sorted(self.accepted.items()):
             listed = servers.setdefault(server, {}).setdefault(kind, [])
             listed.extend(json.loads(form.text) for form in sorted(forms))
@@ -96,7 +96,7 @@ class Lock:
         except OSError as error:
             raise ConfigError(f"{path}: cannot write the lock file: {error.strerror}.") from None
 
-    def difference(self, server: str, kind: str, name: str, definition: Definition) -> str | None:
+    def difference(self, server: str, kind: str, name: str, definition: Json) -> str | None:
         """None if the definition is accepted, else a unified diff from the nearest that is."""
         return self._difference((server, kind, name), Form.of(definition))
 
@@ -126,9 +126,8 @@ class Lock:
 def _as_served(entry: Entry, accepted: Form) -> Form:
     """With the repairs that offered definitions get, of which a newer gateway may have more."""
     _, kind, name = entry
-    listed = methods.TOOLS if kind == methods.TOOLS.key else methods.PROMPTS
     try:
-        served = entries.define(listed, name, wire.fields(Raw(accepted.text.encode())) or {})
+        served = entries.define(KINDS[kind], name, wire.fields(Raw(accepted.text.encode())) or {})
     except ValueError:
         return accepted
     return Form.of(wire.value(Raw(served.body)))

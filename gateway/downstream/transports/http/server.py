@@ -1,6 +1,7 @@
 """The listening socket, and the orderly end of serving."""
 
 import asyncio
+import errno
 import logging
 import socket
 import ssl
@@ -82,7 +83,7 @@ class HttpServer:
                 self._server, listen.host, listen.port, ssl=tls, backlog=4096, start_serving=False
             )
         except OSError as error:
-            why = "the port is in use" if "in use" in str(error) else error.strerror
+            why = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
             text = f"Cannot listen on {listen.host}:{listen.port}: {why}; try --port or --host"
             raise OSError(text) from None
         if sys.platform == "linux":

@@ -17,7 +17,7 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.lenient import own_id
 from gateway.protocol.encoding.wire import Fields, Message
 from gateway.protocol.errors import McpError
-from gateway.protocol.faults import Cause, Fault
+from gateway.protocol.faults import Cause, Fault, is_upstreams_own
 from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake import questions
 from gateway.upstream.adapters.handshake.conversation import Conversation
@@ -140,7 +140,7 @@ class SessionTasks:
         try:
             result = await self._request(methods.TASK_RESULT, id, None, claim)
         except McpError as error:
-            if isinstance(error, Fault) or error.source != "upstream":
+            if not is_upstreams_own(error):
                 raise
             return task | {"status": tasks.FAILED, "error": error.body()}
         return tasks.ended_from_older(task, result)
