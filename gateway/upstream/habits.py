@@ -1,5 +1,6 @@
 """What the gateway has learned about how a handshake server behaves."""
 
+import hashlib
 from collections.abc import Hashable
 
 from cachetools import LRUCache
@@ -28,7 +29,9 @@ class Habits:
         self._store = store
         self._chores = chores
         self._roots_key = f"roots:{settings.identity}"
-        self._capabilities_key = f"capabilities:{settings.identity}"
+        # A new token in `env` does not change who the first client is.
+        launch = wire.encode((settings.name, settings.server.command, settings.server.args))
+        self._capabilities_key = f"usual:{hashlib.sha256(launch).hexdigest()}"
         self._stored = b""
         self.asks_roots = False
         """Whether it has asked for roots without saying for which call, and so may keep them."""
