@@ -1,10 +1,13 @@
 """Runs trials in interleaved rounds and takes medians."""
 
+import asyncio
 import math
 import operator
 import statistics
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -19,6 +22,7 @@ from bench.trial import BenchError, Trial
 
 FAULTS = (BenchError, TimeoutError, aiohttp.ClientError, ConnectionError, ExceptionGroup)
 SATURATED = 0.9
+WARMED_AT_ONCE = 4
 # Requests in flight when a run ends are not counted, and in a short run that wrongs a slow system.
 LEAST_SECONDS = {"FastMCP": 4}
 
@@ -61,23 +65,35 @@ class Bench:
     async def measure(self, *trials: Trial) -> list[Figures]:
         """A round runs each trial once, so that a machine's drift falls on all of them alike."""
         runs: dict[Trial, list[Figures]] = {trial: [] for trial in trials}
-        loads: dict[Trial, Load] = {}
+        ready: dict[Trial, tuple[Load, Process]] = {}
+
+        @contextmanager
+        def attempt(trial: Trial) -> Iterator[None]:
+            try:
+                yield
+            except FAULTS as fault:
+                self.faults.append(f"{describe(trial)}: {fault!r}")
+                del runs[trial]
+
+        async def warm_up(trial: Trial) -> None:
+            with attempt(trial):
+                async with side_by_side:
+                    await ready[trial][0](1)
+                await ready[trial][1].settle()
+
         async with Rig() as rig:
+            for trial in list(runs):
+                with attempt(trial):
+                    ready[trial] = await prepare(rig, trial), (await rig.system(trial)).process
+            side_by_side = asyncio.Semaphore(WARMED_AT_ONCE)
+            await asyncio.gather(*map(warm_up, list(runs)))
             for number in range(self.rounds):
                 for trial in list(runs):
                     print(f"round {number + 1}: {describe(trial)}", file=sys.stderr)
-                    try:
-                        process = (await rig.system(trial)).process
-                        if trial not in loads:
-                            loads[trial] = await prepare(rig, trial)
-                            await loads[trial](1)
-                            await process.settle()
-                        runs[trial].append(await self._run(trial, loads[trial], process))
+                    with attempt(trial):
+                        runs[trial].append(await self._run(trial, *ready[trial]))
                         if number == self.rounds - 1 and trial.system == "gateway":
-                            await self._profile(trial, loads[trial], process)
-                    except FAULTS as fault:
-                        self.faults.append(f"{describe(trial)}: {fault!r}")
-                        del runs[trial]
+                            await self._profile(trial, *ready[trial])
         medians = {trial: _median(figures) for trial, figures in runs.items()}
         self.measured += medians.items()
         return [medians.get(trial, Figures()) for trial in trials]

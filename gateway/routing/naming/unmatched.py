@@ -9,7 +9,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 
 from gateway.auth.inbound.rules import SEPARATOR, Filter
 from gateway.config.errors import Notice, dotted
@@ -23,9 +23,12 @@ log = logging.getLogger(__name__)
 
 _MOST_COMPARED = 2000
 """Names of one list among which the nearest is looked for."""
+_MOST_COMPARED_IN_ALL = 30_000
+"""The same for all rules and lists together. Each comparison holds up the event loop."""
 
 Declared = Callable[[str, Kind], bool]
 """Whether a backend may have entries of a kind."""
+_Nearest = Callable[[str, list[str]], str | None]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class _Rule:
     near: dict[str, str] = field(default_factory=dict)
     """The nearest name of each list, with the pattern that would match it."""
 
-    def finds(self, server: str, kind: Kind, listing: Listing) -> bool:
+    def finds(self, server: str, kind: Kind, listing: Listing, nearest_in: _Nearest) -> bool:
         target = self.targets.get(server)
         if target is None or kind not in self.kinds:
             return False
@@ -70,7 +73,7 @@ class _Rule:
             return True
         if (server, kind) not in self.seen:
             self.seen.add((server, kind))
-            if near := nearest(self.name, islice(sorted(names), _MOST_COMPARED)):
+            if near := nearest_in(self.name, names):
                 self.near.setdefault(near, target.head + near)
         return False
 
@@ -102,10 +105,11 @@ class ConfigWarnings:
         self._rules: list[_Rule] = []
         self._of_overrides: dict[tuple[str, Kind], list[Notice]] = {}
         self._logged: set[tuple[str, str]] = set()
+        self._compared = 0
 
     def configure(self, config: Config, known: Mapping[str, Mapping[Kind, Listing]]) -> None:
         """Start again. `known` are the lists of the backends that carry on."""
-        self._fixed, self._rules = list(config.notices), []
+        self._fixed, self._rules, self._compared = list(config.notices), [], 0
         for found in _rules_of(config):
             if isinstance(found, Notice):
                 self._fixed.append(found)
@@ -123,10 +127,17 @@ class ConfigWarnings:
             self._log()
 
     def _examine(self, server: str, kind: Kind, listing: Listing) -> None:
-        self._rules = [rule for rule in self._rules if not rule.finds(server, kind, listing)]
+        self._rules = [r for r in self._rules if not r.finds(server, kind, listing, self._nearest)]
         self._of_overrides.pop((server, kind), None)
         if notices := list(_of_overrides(server, kind, listing)):
             self._of_overrides[server, kind] = notices
+
+    def _nearest(self, name: str, listed: list[str]) -> str | None:
+        if self._compared >= _MOST_COMPARED_IN_ALL:
+            return None
+        compared = sorted(listed)[:_MOST_COMPARED]
+        self._compared += len(compared)
+        return nearest(name, compared)
 
     def current(self) -> list[Notice]:
         notices = (rule.notice(self._declared) for rule in self._rules)

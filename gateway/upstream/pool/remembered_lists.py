@@ -91,7 +91,7 @@ class RememberedLists:
                 self._checked_at[key, LISTS[method]] = checked_at
 
     def _save_index(self) -> None:
-        if offer := self.offer:
+        if self._store and (offer := self.offer):
             lists = [(key, kind.list_method, at) for (key, kind), at in self._checked_at.items()]
             index = _Index(offer.revision, offer.capabilities, offer.instructions, lists)
             self._save(self._name(), wire.encode(index))
