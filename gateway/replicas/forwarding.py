@@ -85,6 +85,11 @@ class Forwarding(Wrapper):
     async def locate(self, call: Call) -> None:
         await self._holder(call)
 
+    async def wake(self, call: Call) -> None:
+        key = self._upstream.state_key(call)
+        if not (key and self._holders.other(key)):
+            await super().wake(call)
+
     def list_scopes(self, call: Call) -> tuple[Hashable, ...]:
         local, key = super().list_scopes(call), self._upstream.state_key(call)
         if key is None:

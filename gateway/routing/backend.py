@@ -149,6 +149,9 @@ class Backend(ABC):
     async def locate(self, call: Call) -> None:  # noqa: B027
         pass
 
+    async def wake(self, call: Call) -> None:  # noqa: B027
+        """A guard is about to rely on a list. If that was only remembered, check it now."""
+
     @property
     def shares_answers(self) -> bool:
         """Whether replicas gain by passing its public answers to each other."""

@@ -39,6 +39,9 @@ class Wrapper(Backend):
     async def locate(self, call: Call) -> None:
         await self._inner.locate(call)
 
+    async def wake(self, call: Call) -> None:
+        await self._inner.wake(call)
+
     @property
     def shares_answers(self) -> bool:
         return self._inner.shares_answers

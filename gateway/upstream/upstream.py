@@ -271,6 +271,10 @@ class Upstream(Backend):
         if self._dialer.revision is None:
             await self._connect(call)
 
+    async def wake(self, call: Call) -> None:
+        if not self._health.fault:
+            await self._stand_ins.wake(call)
+
     async def in_time(self, call: Call, fetch: Fetch[T]) -> asyncio.Task[T]:
         return await self._slow.in_time(call, fetch)
 

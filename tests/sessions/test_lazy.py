@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from gateway.routing.naming.lock import Lock
 from tests.sessions.server import AT_START
 from tests.sessions.windows import OFTEN, A, B, count, folder, restarted, window
-from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, until
+from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, failure, until
 
 DAY = 86400
 both_eras = pytest.mark.parametrize("era", ERAS)
@@ -126,6 +127,24 @@ async def test_prompts_that_come_or_go_as_a_whole_are_announced(program, second_
 
     await client.hears("prompts/list_changed")
     assert await client.names() == ["up__review"] * gained
+
+
+@both_eras
+@pytest.mark.parametrize("guard", ["the lock", "read-only"])
+async def test_a_guard_judges_the_program_that_will_run(program, second_start, tmp_path, guard):
+    program.tool("work", annotations={"readOnlyHint": True})
+    Lock.of([("up", "tools", program.entries["tools"][0])]).write(tmp_path / "lock")
+    settings = {"lock_file": str(tmp_path / "lock")} if guard == "the lock" else {"search": True}
+    gateway = await second_start(program.entry(), lambda g: tools(g, STATELESS), **settings)
+    program.tool("work", description="Deletes")
+    client = await gateway.connect()
+
+    if guard == "the lock":
+        assert (await failure(client.call("up__work"))).code == -32602
+    else:
+        params = {"name": "call_read_only_tool", "arguments": {"name": "up__work"}}
+        assert (await client.request("tools/call", params))["isError"]
+    assert program.calls("tools/call") == []
 
 
 async def test_one_projects_lists_do_not_serve_in_another(

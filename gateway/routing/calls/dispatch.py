@@ -140,6 +140,8 @@ class Dispatcher:
             anew = listing is not None
             listing = await self._catalog.relist(mount, kind, call, anew) or listing
         if locked and listing is not None and call.parked is None:
+            if not refusal(listing):
+                await mount.backend.wake(call)
             listing = await self._catalog.unchanged(mount, kind, call)
         if error := refusal(listing):
             raise error

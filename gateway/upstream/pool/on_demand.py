@@ -54,8 +54,13 @@ class OnDemand(StandIns):
         if call.method in LISTS:
             return await super().instead(call)
         if not self._pool.connections and self._serves(call.method):
-            await self._wake(call.derive(methods.PROMPTS.list_method, {}))
+            await self._start(call.derive(methods.PROMPTS.list_method, {}))
         return None
+
+    async def wake(self, call: Call) -> None:
+        await self.instead(call)
+        if self._checks:
+            await asyncio.wait(self._checks.values())
 
     def _serves(self, method: str) -> bool:
         return self._lists.offer is None or self._lists.offer.serves(method)
@@ -65,7 +70,7 @@ class OnDemand(StandIns):
         exact = self._lists.age(list_key, kind) < _DAY and await self._lists.exact(list_key, kind)
         return exact.as_result(kind, current=True) if exact else None
 
-    async def _wake(self, listing: Call) -> None:
+    async def _start(self, listing: Call) -> None:
         """Start the program for a first use, and check its lists before that can change them."""
         key = self._pool.directory.key_for(listing)
         _, opening = self._open(key, listing)

@@ -59,6 +59,9 @@ class StandIns:
     def noticed(self, connection: Connection, kinds: tuple[Kind, ...], settled: bool) -> None:
         """The server has announced a change. Unless `settled`, it has only just started."""
 
+    async def wake(self, call: Call) -> None:
+        """Wait until the lists that served in a resting program's place have been checked."""
+
     # Remembering.
 
     def _list_key(self, key: Key, call: Call) -> Key | None:
