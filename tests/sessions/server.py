@@ -46,8 +46,10 @@ class StatefulServer(Dispatcher):
     def __init__(self, upstream, *, asks=None, single_threaded=False, runs_once=False):
         super().__init__(upstream)
         self.asks, self.single_threaded, self.runs_once = asks, single_threaded, runs_once
-        self.asks_after = self.roots_delay = 0
-        """The pauses before it asks for roots, and before they come into effect."""
+        self.before_asking = None
+        """What it awaits before it asks for roots."""
+        self.roots_delay = 0
+        """How long roots take to come into effect."""
         self.states, self.failed_starts = {}, 0
         self.arrived, self.asked, self.answers = set(), set(), {}
         self._gates, self._ended = collections.defaultdict(asyncio.Event), False
@@ -108,8 +110,8 @@ class StatefulServer(Dispatcher):
         if "roots" not in session.capabilities:
             return
         await until(lambda: session.channel or session.closed)
-        if self.asks_after:
-            await asyncio.sleep(self.asks_after)
+        if self.before_asking:
+            await self.before_asking()
         with contextlib.suppress(RpcError):
             given = [] if session.closed else (await session.ask(roots()))["roots"]
             if self.roots_delay:

@@ -261,11 +261,17 @@ async def test_a_call_that_waits_for_a_person_never_gets_another_windows_roots(s
 
 async def test_a_server_that_asks_just_after_its_start_is_waited_for_next_time(stateful, serve):
     """server-everything asks after 0.35 s, when a quick first call is over."""
+
+    async def pause():
+        await called.wait()
+        await asyncio.sleep(0.15)
+
     server = await stateful("sse", asks=AT_START)
-    server.asks_after = 0.35
+    called, server.before_asking = asyncio.Event(), pause
     gateway = await serve({"up": server.entry()})
     a = await window(gateway, HANDSHAKE, A)
     await folder(a)
+    called.set()
     await until(lambda: a.questions)
 
     assert await folder(await window(gateway, STATELESS, B)) == B
