@@ -71,11 +71,15 @@ async def paced(work: Callable[[Item], Coroutine[Any, Any, T]], items: Iterable[
         raise
 
 
+async def within(work: Awaitable[T], seconds: float) -> T:
+    """Raises TimeoutError if the work takes longer."""
+    async with asyncio.timeout(seconds):
+        return await work
+
+
 async def wait_at_most(work: Awaitable[object], seconds: float) -> None:
-    # On Python 3.11, `wait_for` loses a cancellation that comes just as the work ends.
     with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await work
+        await within(work, seconds)
 
 
 async def wait_while(busy: Callable[[], object], seconds: float) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import AsyncFileLock
 
-from gateway.background import backoff, wait_at_most
+from gateway.background import backoff, wait_at_most, within
 from gateway.config.model import Config, ServerConfig
 from gateway.library import limits
 from gateway.library.contents import Contents
@@ -211,7 +211,7 @@ class Repository:
         )
         try:
             # The pipes are read on after a kill, since a process has not ended while one is full.
-            output, complaint, _ = await asyncio.wait_for(asyncio.shield(printed), self._timeout)
+            output, complaint, _ = await within(asyncio.shield(printed), self._timeout)
         except BaseException as error:
             _kill(process)
             await printed

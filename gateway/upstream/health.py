@@ -28,7 +28,7 @@ from contextlib import suppress
 from typing import Literal
 
 from gateway import clock
-from gateway.background import BackgroundTasks, backoff
+from gateway.background import BackgroundTasks, backoff, within
 from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.faults import Cause, Fault
@@ -257,7 +257,7 @@ class Health:
         """Whether the connection that supplies this client's lists answers a check."""
         if connection := self._pool.directory.lister(call):
             with suppress(Fault, TimeoutError):
-                await asyncio.wait_for(connection.check(), self._settings.timeouts.connect)
+                await within(connection.check(), self._settings.timeouts.connect)
                 return True
         return False
 
@@ -381,7 +381,7 @@ class Health:
     async def _check_for_silence(self, connection: Connection) -> None:
         asked_at = clock.now()
         try:
-            await asyncio.wait_for(connection.check(), self._settings.timeouts.connect / 2)
+            await within(connection.check(), self._settings.timeouts.connect / 2)
         except TimeoutError:
             if self._heard_at >= asked_at or self.fault:
                 return

@@ -1,6 +1,5 @@
 """`prompt-gateway login`: signing in to an upstream from a terminal."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from gateway.auth.errors import CredentialsError
@@ -8,6 +7,7 @@ from gateway.auth.outbound import callback, code_flow
 from gateway.auth.outbound.code_flow import PATIENCE
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Tokens, TokenStore
+from gateway.background import within
 from gateway.config.model import ServerConfig
 
 Show = Callable[[str], Awaitable[None]]
@@ -35,7 +35,7 @@ async def _in_browser(
         page, pending = await code_flow.begin(requests, found, earlier, back.url, back.state)
         await show(page)
         try:
-            response = await asyncio.wait_for(back.response, PATIENCE)
+            response = await within(back.response, PATIENCE)
         except TimeoutError:
             raise CredentialsError(f"the browser did not come back within {PATIENCE} s") from None
     return await code_flow.finish(requests, pending, response)

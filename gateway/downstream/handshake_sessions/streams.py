@@ -8,7 +8,7 @@ import orjson
 from msgspec import Raw
 
 from gateway import clock
-from gateway.background import BackgroundTasks
+from gateway.background import BackgroundTasks, within
 from gateway.config.settings import Settings
 from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.protocol import errors, methods, older
@@ -135,7 +135,7 @@ class Streams:
             message = wire.request(id, method, params)
             if not ((own_way and own_way(message)) or await self.send(session, message)):
                 return None
-            reply = await asyncio.wait_for(answer, lasts)
+            reply = await within(answer, lasts)
         except (TimeoutError, asyncio.CancelledError) as error:
             withdrawn = {"requestId": id}
             if not (own_way and own_way(wire.notification(methods.CANCELLED, withdrawn))):

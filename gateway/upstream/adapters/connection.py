@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 from typing import Protocol
 
 from gateway import clock
-from gateway.background import BackgroundTasks, wait_at_most
+from gateway.background import BackgroundTasks, wait_at_most, within
 from gateway.protocol import methods, revisions
 from gateway.protocol.call import Call, Reply, Result, wants_log
 from gateway.protocol.capabilities import Offer
@@ -240,7 +240,7 @@ class Connection(ABC):
     def send_soon(self, body: bytes) -> None:
         async def send() -> None:
             try:
-                await asyncio.wait_for(self.transport.send(body), self._patience)
+                await within(self.transport.send(body), self._patience)
             except TimeoutError:
                 log.debug("A notification timed out", extra=self.settings.log_extra)
 
@@ -335,6 +335,6 @@ class Connection(ABC):
 
         self._keep_open(listen, switched)
         try:
-            await asyncio.wait_for(tried.wait(), _CHANNEL_WAIT)
+            await within(tried.wait(), _CHANNEL_WAIT)
         except TimeoutError:
             log.debug("The notice channel is slow to open", extra=self.settings.log_extra)

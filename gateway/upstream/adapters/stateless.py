@@ -10,7 +10,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.background import BackgroundTasks
+from gateway.background import BackgroundTasks, within
 from gateway.protocol import capabilities, errors, methods, revisions, tasks
 from gateway.protocol.call import Call, InputRequired, Reply, Result, Retry
 from gateway.protocol.capabilities import Offer
@@ -313,7 +313,7 @@ class Stateless(Connection):
         # The connection may close, and cancel the task, before the stream has been tried.
         task.add_done_callback(lambda _: None if first.done() else first.set_result(False))
         try:
-            if await asyncio.wait_for(first, self._patience):
+            if await within(first, self._patience):
                 return task
             if task.cancelled() or not task.done():
                 raise self.settings.fault(Cause.BROKEN, "broke the connection for a subscription")

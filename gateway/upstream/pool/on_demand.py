@@ -12,6 +12,7 @@ from contextlib import suppress
 from cachetools import LRUCache, TTLCache
 
 from gateway import clock
+from gateway.background import within
 from gateway.protocol import methods
 from gateway.protocol.call import Call, Result
 from gateway.protocol.capabilities import Offer
@@ -132,7 +133,7 @@ class OnDemand(StandIns):
         with suppress(McpError, TimeoutError):
             if connection.key == key:
                 patience = self._settings.server.call_timeout
-                await asyncio.wait_for(self._read(connection, call), patience)
+                await within(self._read(connection, call), patience)
         after = await self._lists.exact(list_key, kind)
         return bool(before and after and before.entries != after.entries)
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.background import BackgroundTasks, wait_at_most
+from gateway.background import BackgroundTasks, wait_at_most, within
 from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
@@ -174,7 +174,7 @@ class StandIns:
                 self._pool.use(connection, call)
                 key, patience = connection.key, self._settings.server.call_timeout
                 with suppress(UndeclaredError):
-                    await asyncio.wait_for(self._read(connection, call), patience)
+                    await within(self._read(connection, call), patience)
                 self._fetched(key, kind)
         finally:
             self._owed.discard((list_key, kind))
