@@ -21,6 +21,7 @@ from gateway.config.settings import Settings
 from gateway.downstream.front import Front
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
+from gateway.downstream.transports.stdio import StdioFront
 from gateway.protocol import errors, methods, revisions
 from gateway.protocol.call import Call, Endpoint
 from gateway.protocol.caller import LOCAL, Caller
@@ -87,13 +88,7 @@ class Core:
         self._directory: AccountDirectory | None = None
         self.router = Router(settings, self.metrics, cluster, self._sealer, self._make_backend)
         self.front = Front(
-            settings,
-            self.router,
-            self._streams,
-            cluster,
-            self._sealer,
-            self._recorder,
-            self._budget,
+            settings, self.router, self._streams, cluster, self._sealer, self._recorder
         )
         self._began = clock.now()
         self._read_gauges()
@@ -211,6 +206,9 @@ class Core:
         self.reload_error = error
         self.metrics.reloads["success" if error is None else "failure",] += 1
 
+    def serve_stdio(self) -> StdioFront:
+        return StdioFront(self.front, self._settings, self._budget)
+
     async def settled(self) -> None:
         """Wait until every upstream is up or down."""
         backends = [mount.backend for mount in self.router.mounts.values()]
@@ -290,7 +288,15 @@ class Gateway(Core):
         super().__init__(config)
         self._restarts = Restarts(self._settings, self._cluster, self.router.restart)
         pages = OperatorPages(self, self._recorder, self._members)
-        self._http = HttpFront(self.front, pages)
+        self._http = HttpFront(
+            self.front,
+            pages,
+            self._settings,
+            self.router,
+            self._cluster,
+            self._recorder,
+            self._budget,
+        )
         self._server: HttpServer | None = HttpServer(self.front, self._http)
         self.metrics.streams.read = lambda: {(): self._http.exchanges.streams}
         self.url = ""
@@ -326,7 +332,7 @@ class Gateway(Core):
         if self._replication:
             self._replication.leave()
         if self._server:
-            await self._server.drain(self.config.timeouts.grace)
+            await self._server.drain(self.config.timeouts, self._cluster.shared)
 
     async def close(self) -> None:
         server, self._server = self._server, None

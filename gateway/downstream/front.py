@@ -3,7 +3,6 @@
 from msgspec import Raw
 
 from gateway.background import paced
-from gateway.capacity.budget import Budget
 from gateway.config.settings import Settings
 from gateway.downstream import reading
 from gateway.downstream.adapters.handshake import HandshakeAdapter, batching
@@ -26,7 +25,7 @@ from gateway.telemetry.trail import Trail
 
 
 def is_stateless(message: Message) -> bool:
-    """By the body alone."""
+    """Whether a message's body shows that its client is stateless."""
     meta = wire.fields((message.params or {}).get("_meta")) or {}
     return revisions.VERSION in meta or message.method in (methods.DISCOVER, methods.LISTEN)
 
@@ -42,17 +41,28 @@ class Front:
         cluster: Cluster,
         sealer: Sealer,
         recorder: Recorder,
-        budget: Budget,
     ) -> None:
-        self.settings = settings
-        self.router = router
-        self.streams = streams
-        self.cluster = cluster
-        self.recorder = recorder
-        self.budget = budget
+        self._settings = settings
+        self._router = router
+        self._streams = streams
+        self._recorder = recorder
         self.sessions = Sessions(settings, router, sealer, cluster, streams.sessions)
         self.stateless = StatelessAdapter(settings, router, sealer, recorder)
         self.handshake = HandshakeAdapter(settings, router, self.sessions, streams, recorder)
+
+    @property
+    def asking(self) -> bool:
+        """Whether a question waits for a client's answer."""
+        return bool(self._streams.asked) or self._router.asking
+
+    @property
+    def asking_in_session(self) -> bool:
+        """Whether such a question keeps a handshake client's request open."""
+        return bool(self._streams.asked)
+
+    @property
+    def busy(self) -> bool:
+        return self._router.busy
 
     def refusal(
         self, error: McpError, message: Message | None = None, caller: Caller = LOCAL
@@ -64,7 +74,7 @@ class Front:
         trail = Trail(reading.client_name(meta.get(revisions.CLIENT_INFO)))
         if kind := methods.USES.get(asked.method or ""):
             trail.target = wire.text(params.get(kind.name_field)) or ""
-        self.recorder.refuse(caller.name, asked.method or "", trail, error)
+        self._recorder.refuse(caller.name, asked.method or "", trail, error)
         return wire.failure(error.id if isinstance(error, MalformedError) else asked.id, error)
 
     async def batch(
@@ -75,7 +85,7 @@ class Front:
         async def one(member: Raw) -> bytes | None:
             message = None
             try:
-                message = reading.message(member, self.settings.config.limits)
+                message = reading.message(member, self._settings.config.limits)
                 call = call_for(message, origin, outlet)
                 answer = await self.handshake.receive(session, message, call, outlet)
             except McpError as error:

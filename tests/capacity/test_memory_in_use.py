@@ -138,7 +138,7 @@ async def test_a_librarys_answer_is_not_held_while_it_waits_for_room(tmp_path, s
     gateway = await serve({"team": library.entry(tmp_path / "team", files)}, **PATIENT)
     client = await gateway.connect()
     await client.read("skill://team/big/SKILL.md")
-    gateway.app.front.budget.claim("local").keep(8 * MB)
+    gateway.app._budget.claim("local").keep(8 * MB)
     tracemalloc.start()
     try:
         for _ in range(10):

@@ -64,7 +64,7 @@ async def test_a_client_that_leaves_during_a_reload_keeps_no_subscription(upstre
     docs.release()
     await client.read("https://example.com/a")
 
-    assert not gateway.app.front.router.subscriptions.listeners
+    assert not gateway.app.router.subscriptions.listeners
 
 
 async def test_unsubscribing_from_a_frozen_server_is_no_failure(upstream, serve, caplog):

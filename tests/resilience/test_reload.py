@@ -172,7 +172,7 @@ async def test_nothing_of_an_old_config_stays_in_memory(upstream, serve):
             await client.listen(id=round)
             await client.names()
             await client.read("memo://docs__echo")
-        retired.add(gateway.app.front.router.mounts["docs"].backend)
+        retired.add(gateway.app.router.mounts["docs"].backend)
         await gateway.apply({"docs": docs.entry(headers={"Round": str(round)})})
 
     def all_freed():

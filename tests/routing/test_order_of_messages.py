@@ -83,7 +83,7 @@ async def test_a_session_is_idle_only_from_when_its_owners_stream_closed(upstrea
     clock.advance(3600)
     await docs.receives("ping", docs.count("ping") + 2)
     stream.cancel()
-    await until(lambda: not gateway.app.front.router.notices.listeners)
+    await until(lambda: not gateway.app.router.notices.listeners)
     pings = docs.count("ping")
     await until(lambda: session.closed or docs.count("ping") > pings + 2)
     assert not session.closed

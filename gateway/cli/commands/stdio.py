@@ -24,7 +24,6 @@ async def _serve(path: Path, is_folder: bool) -> None:
     from gateway.config.folder import of_folder
     from gateway.config.load import load
     from gateway.config.model import Config
-    from gateway.downstream.transports.stdio import StdioFront
     from gateway.telemetry import logs
 
     def read() -> Config:
@@ -38,7 +37,7 @@ async def _serve(path: Path, is_folder: bool) -> None:
     core, stopped = Core(config), loop.stop_signal()
     await core.start()
     try:
-        front = StdioFront(core.front)
+        front = core.serve_stdio()
         tasks.spawn(reloader.run(core))
         ended: asyncio.Future[Any] = tasks.spawn(front.ended.wait())
         await asyncio.wait([ended, stopped], return_when=asyncio.FIRST_COMPLETED)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET, Raw
 
 from gateway.background import BackgroundTasks
+from gateway.config.settings import Settings
 from gateway.downstream.front import Front, call_for, is_stateless
 from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.downstream.outlet import Outlet
@@ -26,12 +27,14 @@ class Duplex:
     def __init__(
         self,
         front: Front,
+        settings: Settings,
         origin: Call,
         outlet: Outlet,
         put: Callable[[bytes, Claim], Awaitable[None]],
     ) -> None:
         self.origin = origin
         self._front = front
+        self._settings = settings
         self._outlet = outlet
         self._put = put
         """Sends an answer, waiting while the client is behind with its reading."""
@@ -49,7 +52,7 @@ class Duplex:
     def receive(self, message: Message | list[Raw], claim: Claim, caller: Caller = LOCAL) -> None:
         """`caller` sent this message, with a token that may have other rights than the stream's."""
         origin = msgspec.structs.replace(self.origin, caller=caller, claim=claim)
-        limit = self._front.settings.config.limits.session_requests
+        limit = self._settings.config.limits.session_requests
         request = isinstance(message, list) or (message.method and message.id is not UNSET)
         if request and len(self._requests) >= limit:
             error = errors.too_many_requests(limit)

@@ -9,6 +9,8 @@ from contextlib import suppress
 
 from gateway import clock
 from gateway.background import BackgroundTasks, wait_while
+from gateway.capacity.budget import Budget
+from gateway.config.settings import Settings
 from gateway.downstream import reading
 from gateway.downstream.front import Front
 from gateway.downstream.outlet import Outlet
@@ -25,15 +27,16 @@ _POLL = 0.02
 
 
 class StdioFront(Outlet):
-    """Threads do the reading and writing, since that works for pipes, files and consoles alike."""
+    """Serves one client. Threads read and write, which works for pipes, files and consoles."""
 
-    def __init__(self, front: Front) -> None:
+    def __init__(self, front: Front, settings: Settings, budget: Budget) -> None:
         self._front = front
+        self._settings = settings
+        self._budget = budget
         self._loop = asyncio.get_running_loop()
-        self._duplex = Duplex(
-            front, Call("", {}, claim=front.budget.claim(LOCAL.name)), self, self._put
-        )
-        self._lines = framing.Lines(front.settings.config.limits.request_bytes)
+        origin = Call("", {}, claim=budget.claim(LOCAL.name))
+        self._duplex = Duplex(front, settings, origin, self, self._put)
+        self._lines = framing.Lines(settings.config.limits.request_bytes)
         self._output: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._queued = self._written = 0
         self._read_ahead = threading.Semaphore(4)
@@ -74,7 +77,7 @@ class StdioFront(Outlet):
 
     async def _take(self, line: bytes) -> None:
         front, message = self._front, None
-        limits, claim = front.settings.config.limits, front.budget.claim(LOCAL.name)
+        limits, claim = self._settings.config.limits, self._budget.claim(LOCAL.name)
         try:
             if isinstance(line, framing.Overlong):
                 raise errors.request_too_large(limits.request_bytes)
@@ -90,9 +93,7 @@ class StdioFront(Outlet):
 
     @property
     def _behind(self) -> bool:
-        return (
-            self._queued - self._written > self._front.settings.config.limits.stream_backlog_bytes
-        )
+        return self._queued - self._written > self._settings.config.limits.stream_backlog_bytes
 
     def _enqueue(self, message: bytes) -> None:
         data = framing.line(message)
@@ -117,7 +118,7 @@ class StdioFront(Outlet):
     async def close(self, grace: float) -> None:
         """Answer what was asked before the input ended, as a pipe from `echo` needs."""
         until = clock.now() + grace
-        await wait_while(lambda: self._duplex.busy and not self._front.streams.asked, grace)
+        await wait_while(lambda: self._duplex.busy and not self._front.asking_in_session, grace)
         self._front.end_streams()
         await asyncio.sleep(_POLL)
         await self._tasks.close()

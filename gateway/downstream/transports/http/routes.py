@@ -11,7 +11,9 @@ import orjson
 from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
+from gateway.capacity.budget import Budget
 from gateway.config.errors import ConfigError
+from gateway.config.settings import Settings
 from gateway.downstream import reading
 from gateway.downstream.adapters.base import as_mcp_error
 from gateway.downstream.front import Front
@@ -30,6 +32,9 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.headers import JSON
 from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
+from gateway.routing.router import Router
+from gateway.state.interface import Cluster
+from gateway.telemetry.recorder import Recorder
 
 _ENDPOINT = re.compile(
     r"(?:/servers/(?P<own>.+)|/profiles/(?P<profile>[^/]+)(?=/mcp))?/(?P<way>mcp|sse)/?"
@@ -86,14 +91,26 @@ class Pages(Protocol):
 class HttpFront:
     """Checks each HTTP request and hands it to a transport or to one of the operator's pages."""
 
-    def __init__(self, front: Front, pages: Pages) -> None:
-        self._settings, config = front.settings, front.settings.config
+    def __init__(
+        self,
+        front: Front,
+        pages: Pages,
+        settings: Settings,
+        router: Router,
+        cluster: Cluster,
+        recorder: Recorder,
+        budget: Budget,
+    ) -> None:
+        self._settings, config = settings, settings.config
+        self._router = router
+        self._recorder = recorder
+        self._budget = budget
         self._front = front
         self._pages = pages
         self._guard = Guard(config)
-        self._admission = Admission(config, front.cluster, front.recorder.metrics)
+        self._admission = Admission(config, cluster, recorder.metrics)
         self._streamable = StreamableFront(front)
-        self.sse = SseFront(front, self._admission.identify)
+        self.sse = SseFront(front, settings, cluster, budget, self._admission.identify)
         self.exchanges = Exchanges(self._settings)
         self.closing = False
         """Whether each response should end its connection."""
@@ -103,7 +120,7 @@ class HttpFront:
         config = self._settings.config
         self._guard = Guard(config)
         callers = await self._admission.configure(config, self.exchanges.open)
-        self._front.router.notices.renew(callers)
+        self._router.notices.renew(callers)
 
     async def handle(self, request: BaseRequest) -> StreamResponse:
         headers, path = request.headers, request.raw_path
@@ -136,7 +153,7 @@ class HttpFront:
         except (DeniedError, McpError) as error:
             return self._refuse(error, cors)
 
-        claim = self._front.budget.claim(caller.name)
+        claim = self._budget.claim(caller.name)
         exchange = Exchange(request, caller, self.exchanges.events, claim)
         if cors:
             exchange.headers = cors
@@ -155,7 +172,7 @@ class HttpFront:
 
     def _endpoint(self, request: BaseRequest, path: re.Match[str], caller: Caller) -> Endpoint:
         def resolved(name: str, status: int) -> str:
-            if found := self._front.router.resolve(name, caller):
+            if found := self._router.resolve(name, caller):
                 return found
             message = f"Unknown server: {errors.quoted(name)}"
             raise McpError(errors.INVALID_REQUEST, message, status=status)
@@ -235,10 +252,10 @@ class HttpFront:
         headers = dict(cors or {})
         if isinstance(error, DeniedError):
             headers.update(error.headers)
-            self._front.recorder.deny(error.status)
+            self._recorder.deny(error.status)
             error = McpError(errors.INVALID_REQUEST, error.message, status=error.status)
         status = error.status or 400
-        self._front.recorder.metrics.refusals[str(status),] += 1
+        self._recorder.metrics.refusals[str(status),] += 1
         body = wire.failure(None, error)
         return Response(body=body, status=status, content_type=JSON, headers=headers)
 

@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from gateway import clock
 from gateway.background import wait_while
 from gateway.config.errors import ConfigError
-from gateway.config.model import Config
+from gateway.config.model import Config, Timeouts
 from gateway.downstream.front import Front
 from gateway.downstream.transports.http.routes import HttpFront
 
@@ -101,24 +101,25 @@ class HttpServer:
         await self._socket.start_serving()
         self._http.exchanges.events.tasks.spawn(self._http.exchanges.keep_alive())
 
-    async def drain(self, grace: float) -> None:
+    async def drain(self, timeouts: Timeouts, has_replicas: bool) -> None:
         """Stop taking connections, and let the calls in flight finish."""
-        front, http, until = self._front, self._http, clock.now() + grace
+        front, http, grace = self._front, self._http, timeouts.grace
+        until = clock.now() + grace
 
         async def in_grace(busy: Callable[[], object], longest: float = grace) -> None:
             await wait_while(busy, min(longest, until - clock.now()))
 
         http.closing = True
-        if not front.cluster.shared:
+        if not has_replicas:
             # An answer to a question needs a way in, and there is no other replica to take it.
-            await in_grace(lambda: front.streams.asked or front.router.asking)
+            await in_grace(lambda: front.asking)
         if self._socket:
             self._socket.close()
         front.end_streams()
-        if front.cluster.shared or front.settings.config.timeouts.drain_delay:
+        if has_replicas or timeouts.drain_delay:
             # A balancer sends on its idle connections until a response closes each of them.
             await in_grace(lambda: self._server.connections, _LAST_REQUESTS)
-        await in_grace(lambda: http.exchanges.busy or http.sse.busy or front.router.busy)
+        await in_grace(lambda: http.exchanges.busy or http.sse.busy or front.busy)
         front.end_streams()
         http.sse.end_streams()
         await wait_while(lambda: http.exchanges.streams, 1)

@@ -10,6 +10,8 @@ from aiohttp.web import BaseRequest
 from msgspec import Raw
 
 from gateway.auth.errors import DeniedError
+from gateway.capacity.budget import Budget
+from gateway.config.settings import Settings
 from gateway.downstream import reading
 from gateway.downstream.front import Front
 from gateway.downstream.transports.duplex import Duplex
@@ -23,7 +25,7 @@ from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
 from gateway.state import names
-from gateway.state.interface import Emit, ReplicaGoneError
+from gateway.state.interface import Cluster, Emit, ReplicaGoneError
 
 _TAKEN = b"1"
 """Another replica's word for a POST. Nothing means "unknown", and other text is a refusal."""
@@ -43,11 +45,16 @@ def is_message(request: BaseRequest) -> bool:
 class SseFront:
     """Holds the open `/sse` streams, and takes each POST to the one that it names."""
 
-    def __init__(self, front: Front, identify: Identify) -> None:
+    def __init__(
+        self, front: Front, settings: Settings, cluster: Cluster, budget: Budget, identify: Identify
+    ) -> None:
         self._front = front
+        self._settings = settings
+        self._cluster = cluster
+        self._budget = budget
         self._identify = identify
         self._streams: dict[str, tuple[Duplex, asyncio.Future[None]]] = {}
-        front.cluster.serve("sse", self._on_post)
+        cluster.serve("sse", self._on_post)
 
     @property
     def busy(self) -> bool:
@@ -58,8 +65,8 @@ class SseFront:
             "", {}, exchange.caller, exchange.request.headers, endpoint, claim=exchange.claim
         )
         exchange.hold()
-        id = names.new_id(self._front.cluster.replica)
-        duplex = Duplex(self._front, origin, exchange, exchange.put)
+        id = names.new_id(self._cluster.replica)
+        duplex = Duplex(self._front, self._settings, origin, exchange, exchange.put)
         ended = asyncio.get_running_loop().create_future()
         self._streams[id] = duplex, ended
         try:
@@ -77,13 +84,13 @@ class SseFront:
         it against a base URL that may lack the prefix, so the prefix is named where it is known.
         It also misreads a reference that is only a query, and refuses `.` and `..`.
         """
-        prefix = urlsplit(self._front.settings.config.listen.public_url or "").path
+        prefix = urlsplit(self._settings.config.listen.public_url or "").path
         return f"{prefix and prefix + '/'}sse?sessionId={id}"
 
     async def post(
         self, exchange: Exchange, message: Message | list[Raw], body: bytes
     ) -> tuple[int, None]:
-        request, cluster = exchange.request, self._front.cluster
+        request, cluster = exchange.request, self._cluster
         id = request.query["sessionId"]
         if self._take(id, exchange.caller, message, exchange.claim):
             return 202, None
@@ -118,10 +125,10 @@ class SseFront:
             caller = await self._identify(authorization, "")
         except DeniedError:
             return b""
-        claim = self._front.budget.claim(caller.name)
+        claim = self._budget.claim(caller.name)
         try:
             await claim.wait_for_request(len(payload))
-            message = await reading.read_in_steps(body, self._front.settings.config.limits)
+            message = await reading.read_in_steps(body, self._settings.config.limits)
             return _TAKEN if self._take(id, caller, message, claim) else b""
         except McpError as error:
             return error.message.encode()
