@@ -6,11 +6,13 @@ import contextlib
 import pytest
 
 from gateway import memory
+from tests.sessions.server import AT_START
 from tests.sessions.windows import (
     LOST,
     OFTEN,
     SAYS_LOST,
     A,
+    B,
     begin,
     call,
     count,
@@ -168,6 +170,20 @@ async def test_after_two_idle_minutes_only_disposable_sessions_go(stateful, serv
     assert await count(working) == 2
     assert not (await get(streaming))["restarted"]
     assert await gateway.metric(LOST) == 0
+
+
+async def test_one_open_window_does_not_keep_every_former_project_for_ever(stateful, serve, clock):
+    server = await stateful(asks=AT_START)
+    gateway = await serve({"up": server.entry()}, timeouts=OFTEN)
+    closed, staying = await window(gateway, STATELESS, A), await window(gateway, STATELESS, B)
+    former, current = [server.session(await call(each, "count")) for each in (closed, staying)]
+    await staying.listen()
+
+    clock.advance(25 * 3600)
+
+    await until(lambda: former.closed)
+    assert not current.closed
+    assert await count(staying) == 2
 
 
 @pytest.mark.parametrize(("settings", "left"), [({}, 1), ({"lazy": True}, 0)], ids=str)

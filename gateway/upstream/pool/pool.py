@@ -400,9 +400,9 @@ class Pool:
         return not (connection.in_use or connection.watches or wanted)
 
     async def _close_idle(self) -> None:
-        def listened() -> set[Key]:
-            keys = set(map(self.directory.own_key, self._observer.listeners()))
-            return keys | {Key(key.forwarded) for key in keys}
+        def listened() -> Counter[Key]:
+            keys = Counter(map(self.directory.own_key, self._observer.listeners()))
+            return keys | Counter(Key(key.forwarded) for key in keys)
 
         def is_idle(connection: Connection) -> bool:
             return self._is_idle(connection) and clock.now() >= connection.held.results_due

@@ -5,6 +5,7 @@ disposable, unless it holds a subscription or is the last one that supplies the 
 of an upstream that is not lazy.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
@@ -23,6 +24,7 @@ _PROCESS_BYTES = 128 * MIB
 """What one more process is expected to take. Node and Python servers take 60 to 100 MB."""
 _RESERVE_BYTES = 256 * MIB
 _DISPOSABLE_FOR = 120
+_DAY = 86400
 _SPARE_FOR = 1
 """A process that has only listed stays for its client's other lists, and its first call."""
 
@@ -93,9 +95,9 @@ def expired(
     settings: UpstreamSettings,
     connections: Collection[Connection],
     is_idle: Callable[[Connection], bool],
-    listened: Callable[[], set[Key]],
+    listened: Callable[[], Counter[Key]],
 ) -> Iterator[Connection]:
-    """Those that have been idle for long enough. `listened` gives the clients with a stream."""
+    """Those that have been idle for long enough. `listened` counts the clients' streams."""
     longest, now = settings.timeouts.idle_connection, clock.now()
     last = set() if settings.lazy else _last_of_each(connections)
     for each in list(connections):
@@ -110,10 +112,19 @@ def expired(
             if idle_for >= min(longest, _SPARE_FOR if brief else _DISPOSABLE_FOR):
                 yield each
         elif idle_for >= longest and (each.tools_run or key.forwarded):
-            if (key.unbound if each.tools_run else Key(key.forwarded)) in listened():
+            streams = listened()[key.unbound if each.tools_run else Key(key.forwarded)]
+            if streams and not _is_left_over(each, connections, streams):
                 each.needed()
             else:
                 yield each
+
+
+def _is_left_over(session: Connection, connections: Iterable[Connection], streams: int) -> bool:
+    """A stateless client's stream names no project, so it keeps all for a day, and then one."""
+    if not session.key.roots or clock.now() - session.used_at < _DAY:
+        return False
+    projects = (each for each in connections if each.key.unbound == session.key.unbound)
+    return sum(each.used_at > session.used_at for each in projects) >= streams
 
 
 def _last_of_each(connections: Collection[Connection]) -> set[Connection]:
