@@ -29,8 +29,11 @@ def _token(call: Call) -> str:
 
 
 class ExchangedAccounts(Accounts):
-    """Two tokens are one account if their claims differ only as a renewed token's do. So sessions
-    outlive a renewal, and a token with fewer scopes or groups never uses what another bought."""
+    """The accounts on one upstream that exchanges tokens.
+
+    Two tokens are one account if their claims differ only as a renewed token's do. So sessions
+    outlive a renewal, and a token with fewer scopes or groups never uses what another bought.
+    """
 
     def __init__(self, name: str, server: ServerConfig, vault: Vault) -> None:
         super().__init__(name, server)

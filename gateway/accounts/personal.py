@@ -125,7 +125,10 @@ class _SignIn:
 
 
 class PersonalAccounts(Accounts):
-    """`changed` is called with an owner, and the name of their account that has ended, if any."""
+    """The accounts that people have connected on one upstream.
+
+    `changed` is called with an owner, and the name of their account that has ended, if any.
+    """
 
     def __init__(self, name: str, server: ServerConfig, vault: Vault) -> None:
         super().__init__(name, server)

@@ -19,7 +19,10 @@ _LONGEST = 86400
 
 
 class SharedShelf:
-    """`identity` is equal on replicas that reach the same upstream in the same way."""
+    """One shelf's public answers, as all replicas keep them in the store.
+
+    `identity` is equal on replicas that reach the same upstream in the same way.
+    """
 
     def __init__(
         self, cluster: Cluster, shelf: Shelf, identity: bytes, tasks: BackgroundTasks

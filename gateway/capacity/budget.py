@@ -25,7 +25,7 @@ _COPIES = 2
 _REQUEST = 8000
 """What the objects of a request in flight take, beside its bytes."""
 _MOST_WAITING = 128
-"""Of requests, and of replies. Each keeps what its connection has read ahead."""
+"""So many requests may wait, and so many replies. Each keeps what has been read ahead."""
 
 
 @dataclass(slots=True, eq=False)

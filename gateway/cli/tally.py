@@ -24,7 +24,7 @@ class _Row:
 
 
 class Tally:
-    """A use is a get, call or read. With a config, each entry counts under its merged name."""
+    """Counts gets, calls and reads. With a config, each entry counts under its merged name."""
 
     def __init__(self, config: Config | None, listed: dict[str, list[str]]) -> None:
         self._listed = listed

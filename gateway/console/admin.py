@@ -40,7 +40,7 @@ class _Chosen(msgspec.Struct):
 
 
 class Admin:
-    """Each method gives the answer to one request."""
+    """Answers the console's requests that only an admin may make."""
 
     def __init__(self, gateway: Operated, recorder: Recorder) -> None:
         self._gateway = gateway

@@ -38,7 +38,7 @@ class _Named(msgspec.Struct):
 
 
 class Members:
-    """Each method but `run` is one of the page's requests."""
+    """Answers the console's requests about sign-in and accounts. `run` picks one by its name."""
 
     def __init__(
         self, settings: Settings, directory: AccountDirectory, flows: BrowserFlows

@@ -11,7 +11,7 @@ class Outlet(ABC):
     """Where the messages for a client go while its request or stream is open."""
 
     caller: Caller = LOCAL
-    """Whose it is. A reload renews this."""
+    """The caller that it leads to. A reload renews this."""
 
     @abstractmethod
     def send(self, message: bytes) -> bool:

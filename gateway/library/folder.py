@@ -18,10 +18,10 @@ _MOST_POLLED = 300
 
 
 class Folder:
-    """Looks at every file's times, which works on any file system and through any link.
+    """A folder of prompt files, which it watches by each file's times.
 
-    The pause between two looks grows with their cost. For a large library it would be too long,
-    so there the system's own notices of changes end a pause early.
+    That works on any file system and through any link. The pause between two looks grows with
+    their cost, so in a large library the system's own notices of changes end a pause early.
     """
 
     transport = "folder"

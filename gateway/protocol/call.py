@@ -46,7 +46,7 @@ class Endpoint(NamedTuple):
     """One upstream, under its own names."""
     only: frozenset[str] | None = None
     profile: str | None = None
-    """Whose options hold. Its rules have become part of the caller's."""
+    """The profile whose options hold. Its rules have become part of the caller's."""
     bare: bool = False
     """Whether it shows the upstreams' tools and none of the gateway's, whatever the options."""
 
@@ -140,7 +140,7 @@ class Call(msgspec.Struct, eq=False, frozen=True, weakref=True):
 
     @property
     def ticket(self) -> str | None:
-        """That of the questions which this call answers."""
+        """The ticket of the questions that this call answers."""
         return self.retry.ticket if self.retry else None
 
     @property
@@ -152,8 +152,14 @@ class Call(msgspec.Struct, eq=False, frozen=True, weakref=True):
     def derive(self, method: str, params: Fields) -> "Call":
         """A request that the gateway itself makes for the same client."""
         return Call(
-            *(method, params, self.caller, self.headers, self.endpoint, ignore, UNCOUNTED, False),
-            *(self.capabilities, self.session, self.span),
+            method,
+            params,
+            self.caller,
+            self.headers,
+            self.endpoint,
+            capabilities=self.capabilities,
+            session=self.session,
+            span=self.span,
         )
 
 

@@ -33,14 +33,14 @@ class Claim:
         return True
 
     async def wait_for_request(self, size: int) -> None:
-        """The same, when there is room."""
+        """Wait for room, and count so much of the request."""
 
     def reply(self, size: int) -> bool:
         """Count so much of a reply, if there is room now."""
         return True
 
     async def wait_for_reply(self, size: int) -> None:
-        """The same, when there is room."""
+        """Wait for room, and count so much of a reply."""
 
     def answer(self, size: int) -> int:
         """Count an answer to the client. Gives 0, or the size to wait for as a reply first.

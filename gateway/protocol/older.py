@@ -54,7 +54,7 @@ class _Wrapped:
 
 
 def mark_wrapped(result: Result) -> None:
-    """It is encoded as before, unless `result_for` wraps it."""
+    """Mark a structured result as one that `result_for` must wrap for handshake clients."""
     if "structuredContent" in result:
         result["structuredContent"] = _Wrapped(result["structuredContent"])
 

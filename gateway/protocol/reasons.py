@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class Reason(StrEnum):
-    """The values appear in audit lines and on `/status`, so they keep their spelling."""
+    """Why a request failed. Audit lines and `/status` hold the values, so they never change."""
 
     # The request.
     INVALID_REQUEST = auto()

@@ -11,10 +11,10 @@ DIRECTORY_READ = "directoryRead"
 DIRECTORY = "inode/directory"
 SCHEME = "skill://"
 LONGEST_URI = 1024
-"""Of a `SKILL.md`."""
+"""The most characters in the URI of a `SKILL.md`."""
 
 ORIGIN = "prompt-gateway/origin"
-"""In the `_meta` of a library's prompt or skill: an `Origin`."""
+"""In the `_meta` of a library's prompt or skill: a `PromptOrigin`."""
 FILES = "prompt-gateway/files"
 """In the `_meta` of a rendered skill: the paths of its other files."""
 FILE = "prompt-gateway/file"

@@ -11,12 +11,12 @@ The core has the form of the extension for stateless peers. Revision 2025-11-25 
 | `tasks/cancel` | is a wish | takes effect, or is refused |
 """
 
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Raw
 
+from gateway import clock
 from gateway.protocol import errors, revisions
 from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
@@ -78,7 +78,7 @@ def read(sent: Fields, detailed: bool) -> Fields:
     status, id = wire.text(sent.get("status")), wire.text(sent.get("taskId"))
     if not id or status not in (WORKING, INPUT_REQUIRED, *ENDED):
         raise ValueError("a task without an id or a known status")
-    created = wire.text(sent.get("createdAt")) or moment(0)
+    created = wire.text(sent.get("createdAt")) or clock.timestamp(0)
     task = {
         "taskId": id,
         "status": status,
@@ -95,10 +95,6 @@ def read(sent: Fields, detailed: bool) -> Fields:
         if task[key] is None:
             raise ValueError(f"a task that is {status} without its {key}")
     return wire.without_nulls(task) | {"ttlMs": milliseconds(sent.get("ttlMs"))}
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 def questions(task: Fields) -> dict[str, tuple[str, Fields]]:

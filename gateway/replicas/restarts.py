@@ -17,7 +17,7 @@ _LASTS = 86400
 
 
 class Restarts:
-    """`restart_here` takes an upstream's key, and restarts it in this process."""
+    """Restarts an upstream on every replica. `restart_here` does so in this process."""
 
     def __init__(
         self, settings: Settings, cluster: Cluster, restart_here: Callable[[str], None]

@@ -10,7 +10,7 @@ from gateway.protocol.encoding import wire
 from gateway.search import words
 
 _MOST_CHARACTERS = 2000
-"""Of each part. What an entry is for stands at its start."""
+"""So much of each text is read. What an entry is for stands at its start."""
 _MOST_ARGUMENTS = 50
 _NAME_WEIGHT = 2.0
 _ARGUMENT_WEIGHT = 0.25

@@ -26,7 +26,7 @@ _COMMON_WEIGHT = 0.1
 _PREFIX_WEIGHT = 0.4
 _SHORTEST_PREFIX = 3
 _MOST_TERMS = 200
-"""Of a query. Each costs a pass over the list, during which nothing else runs."""
+"""The most terms of a query. Each costs a pass over the list, during which nothing else runs."""
 
 
 class Matches(NamedTuple):

@@ -7,7 +7,7 @@ from gateway.search.entries import IndexedList
 from gateway.search.index import Matches, Scores
 
 _MEANING_SHARE = 0.7
-"""Of a combined score. The rest is the words'."""
+"""The part of a combined score that comes from meaning. The rest comes from words."""
 _NEAREST = 10
 """Every entry is somewhat near in meaning, so only this many are found without a shared word."""
 

@@ -18,7 +18,9 @@ _SCHEMA = f"""
 
 
 class Disk:
-    """Every method raises OSError when the file cannot be used.
+    """The SQLite file.
+
+    Every method raises OSError when the file cannot be used.
 
     Calls are made on the event loop: with a write-ahead log a read waits for nobody and a commit
     does not wait for the disk, so either costs less than passing it to a thread.

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class LocalCluster:
-    """Durable values are sealed and kept in the state folder, or in memory while that fails."""
+    """The store without Redis.
+
+    Durable values are sealed and kept in the state folder, or in memory while that fails.
+    """
 
     shared = False
 

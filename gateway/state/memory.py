@@ -19,7 +19,7 @@ class StoredValue(NamedTuple):
 
 
 class Memory:
-    """When it is full, the value that has gone unused longest is dropped."""
+    """A store of bounded size. When it is full, the value unused for longest is dropped."""
 
     def __init__(self) -> None:
         self._entries: TLRUCache[str, StoredValue] = TLRUCache(

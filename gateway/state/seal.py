@@ -22,7 +22,9 @@ _NONCE = bytes(12)
 
 
 class Sealer:
-    """What is sealed for one `purpose` opens for no other.
+    """Encrypts and opens values under the gateway's secrets.
+
+    What is sealed for one `purpose` opens for no other.
 
     Without `secret`, the first use raises ConfigError if the state folder cannot hold a key.
     """

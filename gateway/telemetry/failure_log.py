@@ -16,7 +16,7 @@ _LONGEST = 300
 
 
 class FailureLog:
-    """Clients' mistakes have their own level and ration, so that they crowd out nothing."""
+    """Logs failed requests. Clients' mistakes have their own ration, and crowd out nothing."""
 
     def __init__(self) -> None:
         self._rations = {logging.INFO: Ration("failures"), logging.WARNING: Ration("failures")}

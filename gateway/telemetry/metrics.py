@@ -43,7 +43,7 @@ class Durations:
 
 
 class Histogram(defaultdict[Labels, Durations]):
-    """Use as `histogram[labels].observe(seconds)`."""
+    """A histogram by its labels. Use as `histogram[labels].observe(seconds)`."""
 
     def __init__(self, name: str, text: str, *labels: str) -> None:
         super().__init__(Durations)
@@ -51,7 +51,7 @@ class Histogram(defaultdict[Labels, Durations]):
 
 
 class Counter(defaultdict[Labels, int]):
-    """Use as `counter[labels] += 1`."""
+    """A counter by its labels. Use as `counter[labels] += 1`."""
 
     def __init__(self, name: str, text: str, *labels: str) -> None:
         super().__init__(int)
@@ -61,7 +61,7 @@ class Counter(defaultdict[Labels, int]):
 
 
 class Gauge:
-    """Its owner sets `read`, which is called at each scrape."""
+    """A gauge. Its owner sets `read`, which is called at each scrape."""
 
     def __init__(self, name: str, text: str, *labels: str) -> None:
         self.name, self.text, self.labels = name, text, labels

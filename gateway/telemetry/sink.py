@@ -22,7 +22,10 @@ dropped_lines = 0
 
 
 class Sink:
-    """`target` is opened for each batch, so a file that is rotated by renaming needs no signal."""
+    """A queue of lines, and the thread that writes them.
+
+    `target` is opened for each batch, so a file that is rotated by renaming needs no signal.
+    """
 
     def __init__(self, name: str, target: Callable[[], RawIOBase]) -> None:
         self._name, self._target = name, target

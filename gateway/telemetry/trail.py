@@ -24,7 +24,7 @@ class TaskEnd(NamedTuple):
 
 
 class Trail(msgspec.Struct, eq=False):
-    """Routing reports here, and only the recorder reads it. No decision depends on it.
+    """What routing notes of one request. Only the recorder reads it.
 
     It is apart from the reply because a request that fails or is cancelled needs a record too.
     """

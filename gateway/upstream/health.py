@@ -44,11 +44,11 @@ log = logging.getLogger(__name__)
 
 _QUICK = (Cause.UNREACHABLE, Cause.FAILED, Cause.DENIED, Cause.BUSY)
 _FREE_LOOKS = 10
-"""In one outage. Later ones are spaced, since the server has the work of answering them."""
+"""How many checks calls may start in one outage, before further ones are spaced out."""
 _EARLY = 0.01
 """By how much an event loop's timer may fire too soon."""
 _FLAPPING = 5
-"""This many short lives in a row."""
+"""After this many short-lived connections in a row, the upstream is down."""
 _SECOND_LOOK = 0.1
 """A server that fails quickly is cheap to ask again, so a call waits this long for a new try."""
 

@@ -42,7 +42,7 @@ from gateway.upstream.slow_lists import SlowLists
 from gateway.upstream.transports.remote import Remote
 
 _RETRIED = frozenset({Cause.REFUSED, Cause.BROKEN})
-"""Each at most once."""
+"""A call may be sent again once for each of these causes."""
 _CHORES_GRACE = 3.5
 _STARTING = 5
 _PERSONAL_WAIT = 1.0

@@ -15,8 +15,11 @@ _ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 
 
 class ExchangedCredentials(Credentials):
-    """The caller's token stands where a refresh token would, so that a replica which holds the
-    caller's session can exchange it again. What it bought is not used after its own expiry."""
+    """The upstream tokens of one caller, bought with that caller's own token.
+
+    The caller's token stands where a refresh token would, so that a replica which holds the
+    caller's session can exchange it again. What it bought is not used after its own expiry.
+    """
 
     _subject = "", -math.inf
 

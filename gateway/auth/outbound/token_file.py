@@ -33,7 +33,7 @@ class Content(NamedTuple):
 
 
 class TokenFile:
-    """Its name is part of the seal, so one caller's file cannot be put in another's place."""
+    """A file of tokens. Its name is part of the seal, so it cannot take another's place."""
 
     def __init__(self, path: Path, sealer: Sealer) -> None:
         self.path = path

@@ -26,7 +26,7 @@ _MOST_BYTES = Limits().cache_bytes
 
 
 class RemoteGateway:
-    """`url` is an MCP endpoint of the gateway, or the address of its console."""
+    """A gateway at `url`, which is an MCP endpoint or the address of its console."""
 
     def __init__(self, url: str) -> None:
         try:

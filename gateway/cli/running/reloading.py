@@ -35,7 +35,7 @@ def _stamps(paths: Iterable[Path]) -> dict[Path, object]:
 
 
 class Reloader:
-    """Make it before the file is first read, so that no change falls between the two."""
+    """Watches a config's files. Make it before they are first read, so no change is missed."""
 
     def __init__(self, path: Path, read: Callable[[], Config]) -> None:
         self._path = path

@@ -81,7 +81,7 @@ class ClientEntry:
             raise Skip(SkipKind.UNSUPPORTED, reason)
 
     def translate(self, variables: Variables, origin: Origin) -> dict[str, Any]:
-        """The settings for `Server`. Raises `Skip`, `Unset` or `Invalid`."""
+        """The settings for `ServerConfig`. Raises `Skip`, `Unset` or `Invalid`."""
         own = {key: value for key, value in self.written.items() if key in ServerConfig.names()}
         self._rename(own)
         self._choose_transport(own, variables)

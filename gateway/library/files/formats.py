@@ -20,7 +20,7 @@ _FIRST_LINE = re.compile(r"[^\W_].*")
 
 
 class Format(IntEnum):
-    """Of equal copies, the one whose format comes first here is served."""
+    """A kind of prompt file. Of equal copies, the one whose kind comes first here is served."""
 
     SKILL = 1
     COPILOT = 2

@@ -33,7 +33,7 @@ _NUMBER = re.compile(
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
 _LONGEST_NUMBER = 200
-"""Digits. Hosts hold a number as a double, which ends at 308."""
+"""The most digits in a number. Hosts hold it as a double, which ends at 308."""
 _UNCLEAR_BREAK = re.compile("[\x85\u2028\u2029\ufeff]")
 
 
@@ -43,7 +43,7 @@ class FrontMatter:
 
     body: str
     line: int = 0
-    """That of the opening `---`, if there is one."""
+    """The line of the opening `---`, if there is one."""
     fields: dict[str, Any] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)
     """Each field's value as it stands in the file."""

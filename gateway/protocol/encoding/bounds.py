@@ -25,7 +25,7 @@ class Shape(NamedTuple):
     fields: int
     """The members of the objects in the outer levels."""
     commas: int
-    """Those of the outermost array."""
+    """The commas of the outermost array."""
 
 
 class _Skipped:
@@ -93,7 +93,7 @@ def longer_than(listed: bytes | Raw, limit: int) -> bool:
 
 
 def wider_than(raw: Raw, limit: int) -> bool:
-    """The same for the members of an object."""
+    """Whether an object has more members than this, found without holding them all."""
     many = len(raw) > 4 * limit and occurs_more(bytes(raw), b":", limit)
     return many and _more_than(raw, dict[_Skipped, Raw], limit)
 

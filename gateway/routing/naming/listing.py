@@ -17,7 +17,7 @@ class Listing:
     digest: bytes = b""
     size: int = 0
     own_names: set[str] = field(default_factory=set)
-    """Those of all that the backend listed, hidden or not."""
+    """The names of all entries that the backend listed, hidden or not."""
     withheld: dict[str, str] = field(default_factory=dict)
     """The difference from the lock file, by own name."""
     overridden: dict[str, tuple[str, ...]] = field(default_factory=dict)

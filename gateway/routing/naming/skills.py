@@ -1,7 +1,7 @@
 """Skills as wholes: a rule or the lock permits or hides a skill's prompt, entry and files together.
 
-A library ties a skill's prompt to its entry by the digest in their `Origin`. Any other server has
-only the entry, and its skills nest by their URIs.
+A library ties a skill's prompt to its entry by the digest in their `PromptOrigin`. Any other
+server has only the entry, and its skills nest by their URIs.
 """
 
 import glob

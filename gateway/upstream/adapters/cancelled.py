@@ -41,7 +41,7 @@ def _fingerprint(call: Call) -> bytes:
 
 
 class CancelledCalls:
-    """Remembers each for as long as the server may still act on it."""
+    """Remembers each cancelled call for as long as the server may still act on it."""
 
     def __init__(self) -> None:
         self._calls: deque[CancelledCall] = deque(maxlen=_MOST)

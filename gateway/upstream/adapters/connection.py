@@ -64,7 +64,7 @@ class Connection(ABC):
         self.keeper: Keeper | None = None
         """Set while the connection is in a pool."""
         self.opened_at = self.used_at = self.needed_at = clock.now()
-        """The last is when it was last seen to have a subscription or an owner's stream."""
+        """`needed_at` is when it was last seen to have a subscription or an owner's stream."""
         self.called_at = 0.0
         """When it was last given a request that is no list."""
         self.used = False

@@ -18,7 +18,7 @@ _BINDING_WAIT = 5
 
 
 class Reusable:
-    """Only looks. What it finds is free at the moment when it returns, and the pool takes it."""
+    """Finds a session that is free at this moment. It changes nothing: the pool takes it."""
 
     def __init__(
         self,

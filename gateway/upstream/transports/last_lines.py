@@ -31,8 +31,7 @@ def cause_in(lines: Sequence[str]) -> str:
 
 
 class LastLines:
-    """Those of the process that last exited, which its successor's must not push out, and those
-    of the one that printed last. They are not yet redacted."""
+    """The unredacted output of the process that last exited, and of the last one to print."""
 
     def __init__(self) -> None:
         self._exited: deque[str] = deque()

@@ -30,7 +30,7 @@ class Handle(NamedTuple):
 
 
 class TaskIds:
-    """An id opens only for the caller that it was made for."""
+    """Seals and opens task ids. An id opens only for the caller that it was made for."""
 
     def __init__(self, sealer: Sealer) -> None:
         self._sealer = sealer

@@ -12,7 +12,7 @@ from gateway.protocol.call import Call, Endpoint, InputRequired, Result, Retry
 from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
-from gateway.protocol.faults import Fault, UndeclaredError
+from gateway.protocol.faults import UndeclaredError, is_upstreams_own
 from gateway.protocol.reasons import Reason
 from gateway.routing.calls import results
 from gateway.routing.calls.tasks.ids import Handle
@@ -73,7 +73,7 @@ class Steps:
         except UndeclaredError:
             raise tasks.unknown() from None
         except McpError as error:
-            if isinstance(error, Fault) or error.source != "upstream":
+            if not is_upstreams_own(error):
                 raise
             if error.code == errors.INVALID_PARAMS:
                 raise tasks.unknown(results.cleaned(error).message) from None
@@ -143,7 +143,7 @@ class Steps:
 
     async def keep_result(self, handle: Handle, result: Result, ttl: int | None) -> Fields:
         """Make a task of a result that came at once."""
-        now, ttl = tasks.moment(clock.wall()), min(ttl or _KEPT_MS, _KEPT_MS)
+        now, ttl = clock.timestamp(clock.wall()), min(ttl or _KEPT_MS, _KEPT_MS)
         task: Fields = {"taskId": handle.id, "status": tasks.COMPLETED, "createdAt": now}
         task.update(lastUpdatedAt=now, ttlMs=ttl, pollIntervalMs=_AT_ONCE_MS)
         await self._cluster.put(_key(handle), wire.encode({**task, "result": result}), ttl / 1000)

@@ -63,7 +63,7 @@ class LiveCall:
     def __init__(self, id: int, flight: Flight, task: asyncio.Task[Result]) -> None:
         self.id = id
         self.flight = flight
-        """That of its latest round."""
+        """The flight of its latest round."""
         self.task = task
         self.client: Hashable = flight.call.session or id
         """Nothing tells stateless clients apart, so each of their calls counts as another's."""
