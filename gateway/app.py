@@ -36,9 +36,9 @@ from gateway.routing.naming.lock import Lock
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
 from gateway.telemetry import redact
-from gateway.telemetry.audit import Audit
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.audit import Audit
+from gateway.telemetry.records.recorder import Recorder
 from gateway.upstream.adapters.handshake.parking import Parking
 from gateway.upstream.adapters.task_holders import TaskHolders
 from gateway.upstream.settings import UpstreamSettings

@@ -19,7 +19,7 @@ from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.reasons import Reason
 from gateway.routing.backend import Audience, Backend, Fetch, T, Watch
 
-Link = Callable[[Call], str | None]
+LinkFor = Callable[[Call], str | None]
 """Gives the page where this client's user can connect, if there is one."""
 
 
@@ -27,7 +27,7 @@ class PerCaller(AsCaller):
     """Stands in for the upstream, with the tool `connect`, for a caller who has no account."""
 
     def __init__(
-        self, inner: Backend, accounts: PersonalAccounts, audience: Audience, link: Link | None
+        self, inner: Backend, accounts: PersonalAccounts, audience: Audience, link: LinkFor | None
     ) -> None:
         """Without `link` the gateway serves no pages, and its one caller uses `login`."""
         super().__init__(inner, accounts)

@@ -7,7 +7,7 @@ import msgspec
 from yarl import URL
 
 from gateway.auth.errors import CredentialsError
-from gateway.auth.web import RedirectError, Web
+from gateway.auth.web import NotFollowedError, Web
 from gateway.config.sections.listen import is_loopback
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ async def describe(web: Web, issuer: str, *, configured: bool = False) -> Issuer
     for place in dict.fromkeys(places):
         try:
             answer = await web.send(what, place)
-        except RedirectError as error:
+        except NotFollowedError as error:
             # Sites often send unknown paths to a sign-in page elsewhere; the next place may work.
             problem = problem or error.message
             continue

@@ -18,7 +18,7 @@ TIMEOUT = 10
 _MAX_BYTES = 1024 * 1024
 
 
-class RedirectError(CredentialsError):
+class NotFollowedError(CredentialsError):
     """A redirect was not followed."""
 
 
@@ -51,7 +51,7 @@ class Web:
         except web.TooLargeError:
             raise CredentialsError(f"{what} answered with more than {_MAX_BYTES} bytes") from None
         except web.RedirectError as error:
-            raise RedirectError(f"{what} {error.reason}, which is not followed") from None
+            raise NotFollowedError(f"{what} {error.reason}, which is not followed") from None
         except web.WebError as error:
             raise CredentialsError(f"{what} cannot be reached: {error.reason}") from None
 

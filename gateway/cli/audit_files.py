@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.telemetry.record import Record
+from gateway.telemetry.records.record import Record
 
 _ROTATED = r"[.-][\d-]+(\.gz)?"
 _AS_TEXT = re.compile(rb"(\d{4}-\d\d-\d\dT\S+Z) AUDIT +(caller=.*)")

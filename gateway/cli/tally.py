@@ -10,7 +10,7 @@ from gateway.protocol import methods
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import names
 from gateway.routing.naming.exposure import Exposure
-from gateway.telemetry.record import TASK
+from gateway.telemetry.records.record import TASK
 
 GROUPS = ("prompts", "tools", "resources", "callers", "clients", "days")
 

@@ -49,7 +49,7 @@ class Skip(Exception):
 
 
 @dataclass(frozen=True)
-class Notice:
+class ConfigWarning:
     """A setting that does not stop the start, but cannot be doing what it was written for."""
 
     where: str

@@ -15,9 +15,9 @@ from gateway.config.clients.own_entry import is_this_gateway
 from gateway.config.clients.servers import Servers
 from gateway.config.errors import (
     ConfigError,
+    ConfigWarning,
     Invalid,
     Location,
-    Notice,
     Skip,
     SkipKind,
     dotted,
@@ -88,8 +88,8 @@ class _Reading:
         if listen is None:
             del settings["listen"]
         servers = self._servers(listen if listening else None)
-        notices = (*map(_ignored, (*unknown, *servers.unknown_keys)), *self._unknown_servers())
-        settings |= self._learned(servers) | {"notices": notices}
+        warnings = (*map(_ignored, (*unknown, *servers.unknown_keys)), *self._unknown_servers())
+        settings |= self._learned(servers) | {"warnings": warnings}
         try:
             config = Config.model_validate(settings, context=self._context)
         except ValidationError as error:
@@ -117,14 +117,14 @@ class _Reading:
             self._faults.append(fault.under(*at))
             return True
 
-    def _unknown_servers(self) -> Iterator[Notice]:
+    def _unknown_servers(self) -> Iterator[ConfigWarning]:
         """The names in a client's lists of servers that no entry has."""
         known = {name.casefold() for name in self._entries}
         for restriction in (one for dialect in DIALECTS for one in dialect.restrictions):
             for where, name in restriction.named_servers(self._file):
                 if name.casefold() not in known:
                     message = f"{name!r} is not a server in this file"
-                    yield Notice(where, message, nearest(name, self._entries))
+                    yield ConfigWarning(where, message, nearest(name, self._entries))
 
     def _settings(self, host: str | None, port: int | None) -> dict[str, Any]:
         """The gateway's own top-level settings, but for the servers."""
@@ -188,9 +188,11 @@ class _Reading:
         return fault
 
 
-def _ignored(at: Location) -> Notice:
+def _ignored(at: Location) -> ConfigWarning:
     where = dotted((*at[:-1], without_value(str(at[-1]))))
-    return Notice(where, "is ignored: it is not a setting of the gateway or of a known client")
+    return ConfigWarning(
+        where, "is ignored: it is not a setting of the gateway or of a known client"
+    )
 
 
 def _check_auth_is_meant(config: Config) -> None:

@@ -8,7 +8,7 @@ import platformdirs
 from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from gateway.config.errors import Invalid, Location, Notice, SkipKind, quoted
+from gateway.config.errors import ConfigWarning, Invalid, Location, SkipKind, quoted
 from gateway.config.secrets import of_config
 from gateway.config.sections.auth import Access, ApiKey, Auth, Grant, OAuth, RateLimit
 from gateway.config.sections.base import FilePath, RedisUrl, Secret, Section, matching, setting
@@ -98,7 +98,7 @@ class Config(Section):
     """The kind of each of those reasons."""
     skipped_prefixes: dict[str, str] = Field(default={}, exclude=True)
     """The `prefix` of those that have one."""
-    notices: SkipJsonSchema[tuple[Notice, ...]] = Field(default=(), exclude=True)
+    warnings: SkipJsonSchema[tuple[ConfigWarning, ...]] = Field(default=(), exclude=True)
     """What the file says to no effect, such as an unknown key."""
     companions: tuple[Path, ...] = Field(default=(), exclude=True)
     """The client's other files that were looked for. A change to one calls for a reload."""

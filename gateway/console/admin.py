@@ -14,8 +14,8 @@ from gateway.protocol.encoding.wire import Json
 from gateway.protocol.errors import McpError
 from gateway.routing.router import Router
 from gateway.telemetry.metrics import BUCKETS
-from gateway.telemetry.record import OK, TOOL_ERROR, Record
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.record import OK, TOOL_ERROR, Record
+from gateway.telemetry.records.recorder import Recorder
 from gateway.telemetry.redact import excerpt
 from gateway.telemetry.trail import Trail
 

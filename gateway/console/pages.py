@@ -13,7 +13,7 @@ from gateway.console.admin import Admin, Operated
 from gateway.downstream.transports.http.routes import Action, Page, Submitted
 from gateway.protocol.caller import Caller
 from gateway.protocol.encoding.headers import JSON
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.recorder import Recorder
 
 if TYPE_CHECKING:
     from gateway.console.members import Members
@@ -65,7 +65,7 @@ class OperatorPages:
         return Response(text="ok\n" if well else "stopping\n", status=200 if well else 503)
 
     def open(self, path: str) -> Response | None:
-        from gateway.console.routes import page
+        from gateway.console.files import page
 
         return page(path)
 

@@ -20,7 +20,7 @@ from gateway.protocol.errors import McpError
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
 

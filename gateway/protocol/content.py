@@ -17,7 +17,7 @@ class Text(msgspec.Struct, tag="text", forbid_unknown_fields=True, gc=False):
     text: Raw
 
 
-class Link(
+class ResourceLink(
     msgspec.Struct, tag="resource_link", rename="camel", forbid_unknown_fields=True, gc=False
 ):
     """A resource link that has no further field, and none that is null."""
@@ -36,7 +36,7 @@ class _TextMessage(msgspec.Struct, gc=False):
 
 _USUAL: dict[Kind, msgspec.json.Decoder[Any]] = {
     methods.PROMPTS: msgspec.json.Decoder(list[_TextMessage]),
-    methods.TOOLS: msgspec.json.Decoder(list[Text | Link]),
+    methods.TOOLS: msgspec.json.Decoder(list[Text | ResourceLink]),
 }
 
 

@@ -25,7 +25,7 @@ from gateway.routing.naming.listing import Listing
 from gateway.routing.naming.lock import Lock
 from gateway.state.interface import Cluster
 from gateway.telemetry.quoting import quoted
-from gateway.telemetry.record import CANCELLED, TASK, TOOL_ERROR
+from gateway.telemetry.records.record import CANCELLED, TASK, TOOL_ERROR
 from gateway.telemetry.traffic import Traffic
 
 log = logging.getLogger(__name__)

@@ -21,7 +21,7 @@ dropped_lines = 0
 """Lines that any sink of this process has lost."""
 
 
-class Sink:
+class LogSink:
     """A queue of lines, and the thread that writes them.
 
     `target` is opened for each batch, so a file that is rotated by renaming needs no signal.
@@ -111,9 +111,9 @@ class Sink:
 
 
 @functools.cache
-def standard_error() -> Sink:
+def standard_error() -> LogSink:
     """The one writer of standard error: two could cut into each other's lines."""
     # Unbuffered, because Python aborts at exit if a blocked thread holds the lock of sys.stderr.
-    sink = Sink("standard error", lambda: open(2, "wb", buffering=0, closefd=False))  # noqa: SIM115
+    sink = LogSink("standard error", lambda: open(2, "wb", buffering=0, closefd=False))  # noqa: SIM115
     atexit.register(sink.flush)
     return sink

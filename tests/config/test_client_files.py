@@ -128,7 +128,7 @@ def test_opencode(read, tmp_path, monkeypatch):
         docs=DOCS | {"headers": {"X-Key": "t-123456"}},
         signed=DOCS | {"oauth": {"client_id": "me", "scopes": ["a", "b"]}},
     )
-    assert (config.skip_kinds, config.notices) == ({"off": "disabled"}, ())
+    assert (config.skip_kinds, config.warnings) == ({"off": "disabled"}, ())
 
 
 def test_what_opencode_reads_from_a_file_is_a_secret(read, tmp_path):
@@ -159,7 +159,10 @@ def test_goose(read, monkeypatch):
     docs = DOCS | {"headers": {"X-Who": "blue:t-123456"}}
     docs["env"] = {"DOCS_TOKEN": "t-123456", "TEAM": "blue"}
     assert_serves(config, local=local, docs=docs)
-    assert (config.skip_kinds, config.notices) == ({"developer": "built_in", "off": "disabled"}, ())
+    assert (config.skip_kinds, config.warnings) == (
+        {"developer": "built_in", "off": "disabled"},
+        (),
+    )
 
 
 def test_zed(read):
@@ -173,7 +176,7 @@ def test_zed(read):
     config = read({"context_servers": servers, **zeds})
     program = {"command": "x", "args": ["a"]}
     assert_serves(config, new=program, old=program, docs=DOCS)
-    assert (config.skip_kinds, config.notices) == ({"extension": "unsupported"}, ())
+    assert (config.skip_kinds, config.warnings) == ({"extension": "unsupported"}, ())
 
 
 def test_continue(read, monkeypatch):
@@ -195,7 +198,7 @@ def test_continue(read, monkeypatch):
     )
     docs = DOCS | {"headers": {"X-Team": "blue", "Authorization": "Bearer k-123456"}}
     assert_serves(config, **{"My Server": {"command": "npx", "args": ["a"]}}, docs=docs)
-    assert (config.skip_kinds, config.notices) == ({"owner/block": "unsupported"}, ())
+    assert (config.skip_kinds, config.warnings) == ({"owner/block": "unsupported"}, ())
 
 
 def test_a_plugins_file_has_no_wrapper(read, tmp_path):
@@ -274,12 +277,12 @@ def test_in_a_clients_own_file_neither_a_clash_of_keys_nor_of_prefixes_stops_the
 @pytest.mark.parametrize("name", ["gateway.json", ".gemini/settings.json", ".mcp.json"])
 def test_what_has_no_effect_is_named(read, file, named, name):
     config = read({"mcpServers": {"a": DOCS}} | file, name)
-    assert [notice.where for notice in config.notices] == named
+    assert [warning.where for warning in config.warnings] == named
 
 
 def test_no_clients_key_is_expected_in_the_gateways_yaml(read):
     config = read("{mcpServers: {a: {command: x}}, tools: [a], prompts: ./prompts}")
-    assert [notice.where for notice in config.notices] == ["tools", "prompts"]
+    assert [warning.where for warning in config.warnings] == ["tools", "prompts"]
 
 
 def test_windsurf(read):

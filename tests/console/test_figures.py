@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.telemetry import activity
+from gateway.telemetry.records import activity
 from tests.support import ANN, BOB, TWO_CALLERS, RpcError, failure, text, until
 
 FETCHED = "mcp_client_operation_duration_seconds_count"

@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from gateway import console as package
-from gateway.console.routes import page
+from gateway.console.files import page
 from tests.support import RpcError, failure
 
 KEYS = {
@@ -31,7 +31,7 @@ def test_all_that_the_page_refers_to_is_served_by_a_relative_path():
 
 
 @pytest.mark.parametrize(
-    "path", ["/console/", "/console/data", "/console/routes.py", "/console/../routes.py", "/mcp"]
+    "path", ["/console/", "/console/data", "/console/files.py", "/console/../routes.py", "/mcp"]
 )
 def test_nothing_else_is_a_page(path):
     assert page(path) is None

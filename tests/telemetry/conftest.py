@@ -8,8 +8,8 @@ PRELUDE = """
 import logging, sys
 from gateway.config.model import Config, Log
 from gateway.telemetry import logs, redact
-from gateway.telemetry.audit import Audit
-from gateway.telemetry.record import Record
+from gateway.telemetry.records.audit import Audit
+from gateway.telemetry.records.record import Record
 log = logging.getLogger("gateway.test")
 """
 

@@ -7,8 +7,8 @@ import gateway.clock
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry import sink
-from gateway.telemetry.audit import Audit
-from gateway.telemetry.record import Record
+from gateway.telemetry.records.audit import Audit
+from gateway.telemetry.records.record import Record
 from gateway.telemetry.redact import register
 from tests.support import ERAS, failure, until
 

@@ -11,7 +11,7 @@ from gateway.auth import issuers
 from gateway.auth.errors import CredentialsError
 from gateway.auth.inbound.callers import METADATA_PATH
 from gateway.auth.issuers import Issuer
-from gateway.auth.web import RedirectError, Web
+from gateway.auth.web import NotFollowedError, Web
 from gateway.config.model import ServerConfig
 from gateway.protocol import revisions
 from gateway.protocol.encoding import headers, wire
@@ -106,7 +106,7 @@ async def _metadata(web: Web, url: str, pointed_to: str | None) -> _Metadata:
     for place in dict.fromkeys(places):
         try:
             answer = await web.send(_METADATA, place)
-        except RedirectError:
+        except NotFollowedError:
             if pointed_to:
                 raise
             continue

@@ -14,8 +14,8 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.routing.router import Router
-from gateway.telemetry.record import CANCELLED, INPUT_REQUIRED, OK, TOOL_ERROR
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.record import CANCELLED, INPUT_REQUIRED, OK, TOOL_ERROR
+from gateway.telemetry.records.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
 log = logging.getLogger(__name__)

@@ -24,7 +24,7 @@ from gateway.protocol.encoding.wire import MalformedError, Message
 from gateway.protocol.errors import McpError, NoResourceError
 from gateway.routing.calls.checks import required_text
 from gateway.routing.router import Router
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
 _ALL_NOTICES = frozenset(methods.NOTICES)

@@ -25,7 +25,7 @@ from gateway.protocol.errors import McpError
 from gateway.routing.changes.listener import Listener
 from gateway.routing.router import Router
 from gateway.state.seal import Sealer
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.recorder import Recorder
 from gateway.telemetry.trail import Trail
 
 _ABOUT_THE_CLIENT = {revisions.VERSION, revisions.CLIENT_INFO, revisions.CLIENT_CAPABILITIES}

@@ -42,8 +42,8 @@ def present(view: View, mount: Mount, kind: Kind, result: Result, call: Call, ow
     usual = content.usual(kind, result)
     if usual is None:
         _present_blocks(mount, kind, result, call, partial(_exposed, view, mount, kind, call, own))
-    elif content.Link in map(type, usual):
-        links = [block for block in usual if type(block) is content.Link]
+    elif content.ResourceLink in map(type, usual):
+        links = [block for block in usual if type(block) is content.ResourceLink]
         exposed = view.links(mount, [link.uri for link in links], call)
         for link, uri in zip(links, exposed, strict=True):
             link.uri = uri

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from gateway.auth.inbound.rules import SEPARATOR, Filter
-from gateway.config.errors import Notice, dotted
+from gateway.config.errors import ConfigWarning, dotted
 from gateway.config.model import Config, ServerConfig
 from gateway.config.spelling import nearest, suggestion
 from gateway.protocol import methods
@@ -77,7 +77,7 @@ class _Rule:
                 self.near.setdefault(near, target.head + near)
         return False
 
-    def notice(self, declared: Declared) -> Notice | None:
+    def warning(self, declared: Declared) -> ConfigWarning | None:
         near = nearest(self.name, self.near)
         lists = [(server, kind) for server in self.targets for kind in self.kinds]
         is_uri = ":" in self.name
@@ -87,7 +87,7 @@ class _Rule:
         if not (judged or suggestion(self.name, self.near)):
             return None
         message = f"{self.pattern!r} matches nothing that is listed"
-        return Notice(self.where, message, self.near[near] if near else None)
+        return ConfigWarning(self.where, message, self.near[near] if near else None)
 
 
 def _may_give(template: str, glob: str) -> bool:
@@ -101,17 +101,17 @@ class ConfigWarnings:
 
     def __init__(self, declared: Declared) -> None:
         self._declared = declared
-        self._fixed: list[Notice] = []
+        self._fixed: list[ConfigWarning] = []
         self._rules: list[_Rule] = []
-        self._of_overrides: dict[tuple[str, Kind], list[Notice]] = {}
+        self._of_overrides: dict[tuple[str, Kind], list[ConfigWarning]] = {}
         self._logged: set[tuple[str, str]] = set()
         self._compared = 0
 
     def configure(self, config: Config, known: Mapping[str, Mapping[Kind, Listing]]) -> None:
         """Start again. `known` are the lists of the backends that carry on."""
-        self._fixed, self._rules, self._compared = list(config.notices), [], 0
+        self._fixed, self._rules, self._compared = list(config.warnings), [], 0
         for found in _rules_of(config):
-            if isinstance(found, Notice):
+            if isinstance(found, ConfigWarning):
                 self._fixed.append(found)
             else:
                 self._rules.append(found)
@@ -129,8 +129,8 @@ class ConfigWarnings:
     def _examine(self, server: str, kind: Kind, listing: Listing) -> None:
         self._rules = [r for r in self._rules if not r.finds(server, kind, listing, self._nearest)]
         self._of_overrides.pop((server, kind), None)
-        if notices := list(_of_overrides(server, kind, listing)):
-            self._of_overrides[server, kind] = notices
+        if warnings := list(_of_overrides(server, kind, listing)):
+            self._of_overrides[server, kind] = warnings
 
     def _nearest(self, name: str, listed: list[str]) -> str | None:
         if self._compared >= _MOST_COMPARED_IN_ALL:
@@ -139,19 +139,19 @@ class ConfigWarnings:
         self._compared += len(compared)
         return nearest(name, compared)
 
-    def current(self) -> list[Notice]:
-        notices = (rule.notice(self._declared) for rule in self._rules)
-        return [*self._fixed, *filter(None, notices), *chain(*self._of_overrides.values())]
+    def current(self) -> list[ConfigWarning]:
+        warnings = (rule.warning(self._declared) for rule in self._rules)
+        return [*self._fixed, *filter(None, warnings), *chain(*self._of_overrides.values())]
 
     def _log(self) -> None:
-        current = {(notice.where, notice.message): notice for notice in self.current()}
-        for key, notice in current.items():
+        current = {(warning.where, warning.message): warning for warning in self.current()}
+        for key, warning in current.items():
             if key not in self._logged:
-                log.warning("%s", notice)
+                log.warning("%s", warning)
         self._logged = set(current)
 
 
-def _rules_of(config: Config) -> Iterator[_Rule | Notice]:
+def _rules_of(config: Config) -> Iterator[_Rule | ConfigWarning]:
     labels = {name: config.label(name) for name in (*config.servers, *config.skipped)}
     # Many keys may have one glob, which is looked for once and reported where it first stands.
     globs: dict[tuple[str, bool], str] = {}
@@ -173,7 +173,7 @@ def _rules_of(config: Config) -> Iterator[_Rule | Notice]:
 
 def _qualified(
     where: str, glob: str, denies: bool, labels: dict[str, str], config: Config
-) -> Iterator[_Rule | Notice]:
+) -> Iterator[_Rule | ConfigWarning]:
     """A glob on `<prefix>__<name>`."""
     separator = config.separator
     first, between, rest = glob.partition(separator if separator in glob else SEPARATOR)
@@ -195,7 +195,7 @@ def _qualified(
     by_spelling = labels | {label: label for label in labels.values()}
     near = nearest(first, by_spelling)
     meant = near and by_spelling[near] + (between + rest or f"{separator}*")
-    yield Notice(where, f"{glob!r} fits no server's prefix, so it matches nothing", meant)
+    yield ConfigWarning(where, f"{glob!r} fits no server's prefix, so it matches nothing", meant)
 
 
 def _of_server(name: str, server: ServerConfig, head: str) -> Iterator[_Rule]:
@@ -216,18 +216,18 @@ def _of_server(name: str, server: ServerConfig, head: str) -> Iterator[_Rule]:
         yield rule("overrides", own, own.__eq__, methods.PROMPTS, methods.TOOLS)
 
 
-def _of_overrides(server: str, kind: Kind, listing: Listing) -> Iterator[Notice]:
+def _of_overrides(server: str, kind: Kind, listing: Listing) -> Iterator[ConfigWarning]:
     at = ("mcpServers", server, "overrides")
     for own, arguments in listing.overridden.items():
         for argument in arguments:
             message = f"the {kind.noun} has no argument {argument!r}"
-            yield Notice(dotted((*at, own, "arguments")), message)
+            yield ConfigWarning(dotted((*at, own, "arguments")), message)
     for name, definition in listing.entries.items() if listing.overridden else ():
         for argument in definition.fixed.misfits if definition.fixed else ():
             message = f"the tool {name!r} takes no text for {argument!r}, but its value is text"
-            yield Notice(dotted(at), message)
+            yield ConfigWarning(dotted(at), message)
     for own in listing.displaced:
-        yield Notice(dotted(at), f"a new name hides the {kind.noun} {own!r}")
+        yield ConfigWarning(dotted(at), f"a new name hides the {kind.noun} {own!r}")
 
 
 def _of_client(config: Config) -> Iterable[_Rule]:

@@ -19,7 +19,7 @@ from gateway.telemetry.trail import Trail
 
 T = TypeVar("T")
 
-Handle = Callable[[Call, Trail], Awaitable[Reply]]
+Entrance = Callable[[Call, Trail], Awaitable[Reply]]
 """The router's entrance, so that what such a tool asks for is an ordinary request."""
 
 
@@ -27,7 +27,7 @@ class OwnTool(NamedTuple):
     """One such tool: its entry in the list, and what a call of it does."""
 
     definition: Fields
-    run: Callable[[Call, Trail, Handle], Awaitable[Reply]]
+    run: Callable[[Call, Trail, Entrance], Awaitable[Reply]]
 
 
 def table(*tools: OwnTool) -> dict[str, OwnTool]:
@@ -37,7 +37,7 @@ def table(*tools: OwnTool) -> dict[str, OwnTool]:
     }
 
 
-async def _run(tool: OwnTool, call: Call, trail: Trail, handle: Handle) -> Reply:
+async def _run(tool: OwnTool, call: Call, trail: Trail, handle: Entrance) -> Reply:
     try:
         return await tool.run(call, trail, handle)
     except McpError as error:
@@ -56,7 +56,7 @@ def arguments(call: Call, shape: type[T]) -> T:
 
 
 async def search(
-    kind: Kind, query: str, limit: int | None, call: Call, trail: Trail, handle: Handle
+    kind: Kind, query: str, limit: int | None, call: Call, trail: Trail, handle: Entrance
 ) -> Result:
     """The caller's list, cut down to what matches."""
     meta = {SEARCH: {"query": query, "limit": limit}}

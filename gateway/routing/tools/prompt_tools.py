@@ -10,7 +10,7 @@ from gateway.protocol.call import Call, InputRequired, Reply, Result
 from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.routing.tools import own_tools
-from gateway.routing.tools.own_tools import Handle, OwnTool
+from gateway.routing.tools.own_tools import Entrance, OwnTool
 from gateway.telemetry.trail import Trail
 
 _USUAL_LIMIT = 20
@@ -62,7 +62,7 @@ class _Wanted(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
-async def _list(call: Call, trail: Trail, handle: Handle) -> Reply:
+async def _list(call: Call, trail: Trail, handle: Entrance) -> Reply:
     wanted = own_tools.arguments(call, _Wanted)
     query = (wanted.search or "").strip()
     limit = wanted.limit or (_USUAL_LIMIT if query else None)
@@ -74,7 +74,7 @@ async def _list(call: Call, trail: Trail, handle: Handle) -> Reply:
     return own_tools.structured({"prompts": found})
 
 
-async def _get(call: Call, trail: Trail, handle: Handle) -> Reply:
+async def _get(call: Call, trail: Trail, handle: Entrance) -> Reply:
     arguments = wire.fields(call.params.get("arguments")) or {}
     params = {key: arguments[key] for key in ("name", "arguments") if key in arguments}
     if file := wire.text(arguments.get("file")):

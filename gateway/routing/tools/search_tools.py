@@ -12,7 +12,7 @@ from gateway.protocol.call import Call, Reply
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.revisions import MISSING
 from gateway.routing.tools import own_tools
-from gateway.routing.tools.own_tools import Handle, OwnTool
+from gateway.routing.tools.own_tools import Entrance, OwnTool
 from gateway.telemetry.trail import Trail
 
 _USUAL_LIMIT = 5
@@ -93,7 +93,7 @@ def hinted(labels: list[str]) -> Fields:
     return {**_SEARCH, "description": _SEARCH["description"] + hint}
 
 
-async def _search(call: Call, trail: Trail, handle: Handle) -> Reply:
+async def _search(call: Call, trail: Trail, handle: Entrance) -> Reply:
     asked = own_tools.arguments(call, _Query)
     limit = asked.limit or _USUAL_LIMIT
     listed = await own_tools.search(methods.TOOLS, asked.query, limit, call, trail, handle)
@@ -103,7 +103,7 @@ async def _search(call: Call, trail: Trail, handle: Handle) -> Reply:
     return own_tools.structured(found)
 
 
-async def _call(read_only: bool, call: Call, trail: Trail, handle: Handle) -> Reply:
+async def _call(read_only: bool, call: Call, trail: Trail, handle: Entrance) -> Reply:
     asked = own_tools.arguments(call, _Wrapped)
     params = {**call.params, "name": asked.name, "arguments": asked.arguments}
     endpoint = call.endpoint._replace(bare=True)

@@ -34,7 +34,7 @@ from gateway.protocol.encoding.wire import Message
 from gateway.protocol.errors import McpError
 from gateway.routing.router import Router
 from gateway.state.interface import Cluster
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.records.recorder import Recorder
 
 _ENDPOINT = re.compile(
     r"(?:/servers/(?P<own>.+)|/profiles/(?P<profile>[^/]+)(?=/mcp))?/(?P<way>mcp|sse)/?"

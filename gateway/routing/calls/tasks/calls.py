@@ -18,7 +18,7 @@ from gateway.routing.calls.checks import required_text
 from gateway.routing.calls.explain import Target
 from gateway.routing.calls.tasks import waiting
 from gateway.routing.calls.tasks.following import Following, detached
-from gateway.routing.calls.tasks.ids import Handle, Origin, TaskIds
+from gateway.routing.calls.tasks.ids import Handle, TaskIds, TaskOrigin
 from gateway.routing.calls.tasks.live import LiveTasks
 from gateway.routing.calls.tasks.steps import Steps
 from gateway.routing.catalog.view import View
@@ -27,7 +27,7 @@ from gateway.routing.naming.entries import Definition
 from gateway.state.interface import Cluster
 from gateway.state.seal import Sealer
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.record import TOOL_ERROR
+from gateway.telemetry.records.record import TOOL_ERROR
 from gateway.telemetry.trail import Trail
 
 Send = Callable[[Call], Awaitable[Reply]]
@@ -83,7 +83,7 @@ class TaskCalls:
         if isinstance(reply, InputRequired):
             return reply
         wraps = bool(definition and definition.wraps_output)
-        origin = Origin(mount.name, target.own, "", None, wraps, wish.insisted)
+        origin = TaskOrigin(mount.name, target.own, "", None, wraps, wish.insisted)
         if tasks.is_created(reply):
             handle, task = self._created(mount, origin, call, reply)
             end = self._following.count(handle, call, task, waited_for=not wish.taken).outcome
@@ -113,7 +113,7 @@ class TaskCalls:
         raise self.live.refusal(mount.name, call.caller.name)
 
     def _created(
-        self, mount: Mount, origin: Origin, call: Call, reply: Result
+        self, mount: Mount, origin: TaskOrigin, call: Call, reply: Result
     ) -> tuple[Handle, Fields]:
         try:
             task = tasks.read(reply, detailed=False)

@@ -9,7 +9,7 @@ from gateway.protocol.caller import Caller
 from gateway.state.seal import Sealer
 
 
-class Origin(NamedTuple):
+class TaskOrigin(NamedTuple):
     """Where a task runs, and which call it came from."""
 
     upstream: str
@@ -26,7 +26,7 @@ class Handle(NamedTuple):
     """A task's id as its client has it, and what that says."""
 
     id: str
-    origin: Origin
+    origin: TaskOrigin
 
 
 class TaskIds:
@@ -35,14 +35,14 @@ class TaskIds:
     def __init__(self, sealer: Sealer) -> None:
         self._sealer = sealer
 
-    def seal(self, origin: Origin, caller: Caller) -> Handle:
+    def seal(self, origin: TaskOrigin, caller: Caller) -> Handle:
         return Handle(self._sealer.seal_text(_purpose(caller), msgspec.json.encode(origin)), origin)
 
     def open(self, id: str, caller: Caller) -> Handle:
         opened = self._sealer.open_text(_purpose(caller), id)
         if opened is None:
             raise tasks.unknown()
-        return Handle(id, msgspec.json.decode(opened, type=Origin))
+        return Handle(id, msgspec.json.decode(opened, type=TaskOrigin))
 
 
 def _purpose(caller: Caller) -> str:

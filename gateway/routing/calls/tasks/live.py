@@ -13,7 +13,7 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.record import TOOL_ERROR
+from gateway.telemetry.records.record import TOOL_ERROR
 from gateway.telemetry.trail import TaskEnd
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway import clock
 from gateway.protocol import methods
-from gateway.telemetry.record import OK, TASK, Record
+from gateway.telemetry.records.record import OK, TASK, Record
 from gateway.telemetry.redact import excerpt
 
 MOST_NAMES = 4000

@@ -7,7 +7,7 @@ from gateway.protocol.errors import MISTAKES, McpError
 from gateway.protocol.faults import Fault
 from gateway.telemetry.logs import Ration
 from gateway.telemetry.quoting import quoted
-from gateway.telemetry.record import Record
+from gateway.telemetry.records.record import Record
 from gateway.telemetry.redact import excerpt
 
 log = logging.getLogger(__name__)

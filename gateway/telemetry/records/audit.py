@@ -13,9 +13,9 @@ from gateway import clock
 from gateway.bounded import Bounded
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
-from gateway.telemetry.record import Record
+from gateway.telemetry.records.record import Record
 from gateway.telemetry.redact import excerpt, shortened
-from gateway.telemetry.sink import Sink, standard_error
+from gateway.telemetry.sink import LogSink, standard_error
 
 LONGEST_FIELD = 256
 MOST_REMEMBERED = 16_384
@@ -45,13 +45,13 @@ class Audit:
         # Only a client's own texts are redacted. A caller may be called what some header holds.
         self._quoted, self._redacted = _Quoted(shortened), _Quoted(excerpt)
         self._millisecond, self._stamp = 0.0, ""
-        self._file: Sink | None = None
+        self._file: LogSink | None = None
         if path and self.enabled:
             try:
                 _append_to(path).close()
             except OSError as error:
                 raise ConfigError(f"log.audit_file: cannot open {path}: {error.strerror}") from None
-            self._file = Sink(f"the audit file {path}", lambda: _append_to(path))
+            self._file = LogSink(f"the audit file {path}", lambda: _append_to(path))
         self._put = (self._file or standard_error()).put
 
     def write(self, record: Record) -> None:

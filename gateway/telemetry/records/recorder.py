@@ -13,12 +13,12 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields
 from gateway.protocol.errors import McpError
 from gateway.protocol.reasons import Reason
-from gateway.telemetry.activity import Activity
-from gateway.telemetry.audit import Audit
-from gateway.telemetry.failure_log import FailureLog
 from gateway.telemetry.metrics import Metrics, code_label
 from gateway.telemetry.recent import RecentDurations
-from gateway.telemetry.record import INPUT_REQUIRED, OK, TASK, TOOL_ERROR, Record
+from gateway.telemetry.records.activity import Activity
+from gateway.telemetry.records.audit import Audit
+from gateway.telemetry.records.failure_log import FailureLog
+from gateway.telemetry.records.record import INPUT_REQUIRED, OK, TASK, TOOL_ERROR, Record
 from gateway.telemetry.tracing import tracer_from_environment
 from gateway.telemetry.trail import TaskEnd, Trail
 

@@ -1,0 +1,1 @@
+"""What is kept of each request: its audit line, its log line and the console's counts."""
