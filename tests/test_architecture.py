@@ -1,6 +1,7 @@
-"""The page on the architecture names only files that exist."""
+"""The page on the architecture names only files that exist, and each class has its own name."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -17,3 +18,11 @@ def test_each_file_and_folder_that_the_page_names_exists():
 
     assert len(named) > 40
     assert missing == set()
+
+
+def test_no_two_public_classes_have_one_name():
+    sources = (path.read_text() for path in (ROOT / "gateway").rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"(?m)^class ([A-Z]\w*)", text))
+
+    assert len(names) > 200
+    assert [name for name, uses in names.items() if uses > 1] == []

@@ -196,6 +196,11 @@ class Mount:
         self._report(method, what, fault.reason)
         return fault
 
+    def did_not_list(self) -> McpError:
+        """The error for a request that may not be sent without a list to check it by."""
+        message = f"Upstream {self.name!r} did not list, so this request cannot be checked"
+        return self.backend.fault or McpError(errors.INTERNAL_ERROR, message, source="upstream")
+
     def _report(self, method: str, what: str, reason: Reason) -> None:
         # A merged list hides the failure from its client, so no request's log line tells of it.
         if method in methods.LISTS and (self._reported is None or self._reported.text != what):

@@ -29,6 +29,7 @@ from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.trail import Trail
 
 _NO_ARGUMENTS = Raw(b"{}")
+_NEW_OWNER = "The name has a new owner; send it without requestState"
 _REFERENCES = {"ref/prompt": (PROMPTS, "name"), "ref/resource": (methods.TEMPLATES, "uri")}
 
 
@@ -62,35 +63,17 @@ class Dispatcher:
             mount, own = route
             trail.upstream, trail.quotable = mount.name, mount.quotable
             if call.retry and call.retry.upstream not in ("", mount.name):
-                raise errors.invalid_params(
-                    "The name has a new owner; send it without requestState"
-                )
-            definition = None
-            if not kind.by_uri:
-                listing = self._catalog.known(mount, kind, call)
-                definition = listing.entries.get(own) if listing else None
-                if (
-                    listing is None
-                    or mount.names.listed_only
-                    or call.read_only
-                    or problem(kind, definition, call)
-                ):
-                    definition = await self._vet(
-                        Target(view, mount, kind, name, own), call, listing
-                    )
-                trail.unlisted = definition is None and mount.lacks(kind, own)
-            sent, changes = _addressed(call, mount, kind, own, definition), mount.changes
+                raise errors.invalid_params(_NEW_OWNER)
+            target = Target(view, mount, kind, name, own)
+            definition = None if kind.by_uri else await self._definition(target, call)
+            trail.unlisted = definition is None and mount.lacks(kind, own)
+            sent = _addressed(call, mount, kind, own, definition)
             if kind is TOOLS:
-                target = Target(view, mount, kind, name, own)
                 reply = await self._call_tool(target, sent, definition, trail)
                 if tasks.is_created(reply):
                     return reply
             else:
-                try:
-                    reply = await self._reuse.send(mount, kind, sent)
-                except McpError as error:
-                    target = Target(view, mount, kind, name, own)
-                    reply = await self._recover(target, sent, error, mount.changes != changes)
+                reply = await self._send(target, sent)
         finally:
             trail.waited_since(began)
         if isinstance(reply, InputRequired):
@@ -115,10 +98,28 @@ class Dispatcher:
         return await self._tasks.call(target, sent, definition, partial(self._send, target), trail)
 
     async def _send(self, target: Target, sent: Call) -> Reply:
+        """Send a call, and once more if that may help. Raises what the client is told."""
+        mount, kind, changes = target.mount, target.kind, target.mount.changes
         try:
-            return await self._reuse.send(target.mount, target.kind, sent)
-        except McpError as error:
-            return await self._recover(target, sent, error, False)
+            return await self._reuse.send(mount, kind, sent)
+        except McpError as first:
+            error = first
+            if again := await self._second_try(target, sent, error, mount.changes != changes):
+                try:
+                    return await self._reuse.send(mount, kind, again)
+                except McpError as second:
+                    error = second
+            raise await explained(self._catalog, target, sent, error) from None
+
+    async def _definition(self, target: Target, call: Call) -> Definition | None:
+        """The entry's definition, if it is listed. Raises what is wrong with the call."""
+        _, mount, kind, _, own = target
+        listing = self._catalog.known(mount, kind, call)
+        definition = listing.entries.get(own) if listing else None
+        guarded = mount.names.listed_only or call.read_only
+        if listing is None or guarded or problem(kind, definition, call):
+            return await self._vet(target, call, listing)
+        return definition
 
     async def _vet(self, target: Target, call: Call, listing: Listing | None) -> Definition | None:
         """Raise what is wrong with a call. An old definition is never the reason for a refusal."""
@@ -146,18 +147,8 @@ class Dispatcher:
         if error := refusal(listing):
             raise error
         if locked and listing is None:
-            message = f"Upstream {mount.name!r} did not list, so this request cannot be checked"
-            raise mount.backend.fault or McpError(errors.INTERNAL_ERROR, message, source="upstream")
+            raise mount.did_not_list()
         return listing.entries.get(own) if listing else None
-
-    async def _recover(self, target: Target, sent: Call, error: McpError, noticed: bool) -> Reply:
-        """Send a failed call once more if that may help. Or else raise what the client is told."""
-        if again := await self._second_try(target, sent, error, noticed):
-            try:
-                return await self._reuse.send(target.mount, target.kind, again)
-            except McpError as second:
-                error = second
-        raise await explained(self._catalog, target, sent, error)
 
     async def _second_try(
         self, target: Target, sent: Call, error: McpError, noticed: bool
@@ -187,8 +178,7 @@ class Dispatcher:
             required_text(argument, key, "The argument")
         kind, field = _REFERENCES[sort]
         name = trail.target = required_text(reference, field, "The ref")
-        began = clock.now()
-        try:
+        with trail.waiting():
             mount, own = await view.route(kind, name, call)
             trail.upstream, trail.quotable = mount.name, mount.quotable
             params = _with_last(
@@ -196,8 +186,6 @@ class Dispatcher:
             )
             target = Target(view, mount, kind, name, own)
             return await self._complete(target, replace(call, params=params))
-        finally:
-            trail.waited_since(began)
 
     async def _complete(self, target: Target, call: Call) -> Result:
         _, mount, kind, name, own = target

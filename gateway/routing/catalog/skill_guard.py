@@ -6,10 +6,9 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
-from gateway.protocol import errors, methods
+from gateway.protocol import methods
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Rules
-from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
 from gateway.routing.catalog.lists import Catalog
 from gateway.routing.mount import Mount
@@ -68,6 +67,5 @@ class SkillGuard:
         if listing is None and not mount.names.lock:
             listing = catalog.known(mount, kind, call)
         if listing is None:
-            message = f"Upstream {mount.name!r} did not list, so this request cannot be checked"
-            raise mount.backend.fault or McpError(errors.INTERNAL_ERROR, message, source="upstream")
+            raise mount.did_not_list()
         return listing
