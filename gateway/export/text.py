@@ -8,6 +8,8 @@ from gateway.export.clients import SLOT, PlaceholderSyntax, Rule
 from gateway.library.files.template import FREE_TEXT, Argument, Slot, Template
 
 _JOINS_A_PLACEHOLDER = re.compile(r"[\w\[]", re.ASCII)
+_INDEX = re.compile(r"\[\d")
+"""To Claude Code, `$ARGUMENTS[0]` is only the first word."""
 
 
 def spell(template: Template, syntax: PlaceholderSyntax, trusted: bool) -> tuple[str, list[str]]:
@@ -52,14 +54,17 @@ def _placeholders(
     slots = set(template.slots)
     if not syntax.whole or not slots:
         return None
+    following = [
+        after.replace(SLOT, "")
+        for part, after in pairwise(template.parts)
+        if isinstance(part, Slot) and isinstance(after, str)
+    ]
+    if syntax.names and any(map(_INDEX.match, following)):
+        return None
     # A lone argument takes all that was typed, and so may be a sentence.
     if len(names) <= 1 and slots == {Slot(names[0] if names else FREE_TEXT)}:
         return dict.fromkeys(slots, syntax.whole)
-    joined = any(
-        isinstance(part, Slot) and isinstance(after, str) and _JOINS_A_PLACEHOLDER.match(after)
-        for part, after in pairwise(template.parts)
-    )
-    if syntax.first_number is None or joined:
+    if syntax.first_number is None or any(map(_JOINS_A_PLACEHOLDER.match, following)):
         return None
     by_name = syntax.names and all(re.fullmatch(r"[A-Za-z_]\w*", n, re.ASCII) for n in names)
     spelled = {Slot(): syntax.whole}

@@ -112,6 +112,11 @@ async def test_placeholders_are_translated(cli, export, out, client, expected):
     assert "<to> by default main" in texts[1]
 
 
+async def test_an_index_after_a_placeholder_stays_text(cli, export, out):
+    await export("--folder", str(write(cli.folder / "team", {"a.prompt.md": "${input:list}[0]"})))
+    assert read(out / ".claude/commands/a.md")[1].startswith("<list>[0]")
+
+
 async def test_only_a_local_folder_is_trusted(cli, export, out, serve):
     files = {"x/SKILL.md": ACTIVE, "x/run.sh": "id"}
     far = await serve({"team": entry(cli.folder / "far", files | {"x/other": ""}, prefix="")})
