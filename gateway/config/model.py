@@ -75,7 +75,8 @@ class Config(Section):
         "Withhold definitions that differ from this file, which `prompt-gateway lock` writes.", None
     )
     secret: Secret | None = setting(
-        "Seals session ids and request state. By default a key is made and kept in `state_dir`.",
+        "Seals session ids, request state and stored tokens. By default a key is made and kept in "
+        "`state_dir`.",
         None,
         repr=False,
     )

@@ -3,11 +3,11 @@
 import asyncio
 import re
 import shlex
-import shutil
 import signal
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from tests.cluster.servers import free_port
@@ -98,10 +98,10 @@ async def reader(cli, endings, upstream):
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         (programs / name).chmod(0o755)
     cli.env["PATH"] = f"{programs}:{cli.env['PATH']}"
-    shutil.copytree(ROOT / "config", cli.folder / "config")
     repository = Repository(cli.folder / "repository")
     repository.commit({"review.md": REVIEW.replace("the login page", "$ARGUMENTS")})
-    return Reader(cli, endings, {"https://git.example.com/prompts.git": repository.url})
+    own = {"https://git.example.com/prompts.git": repository.url, "/path/to/clone": str(ROOT)}
+    return Reader(cli, endings, own)
 
 
 async def test_on_a_laptop(reader, connect):
@@ -132,3 +132,5 @@ async def test_for_a_team_and_its_monitoring(reader):
         return (await reader.run(query)).count("=> 1 ") == 3
 
     await until(all_are_up, 30)
+    async with aiohttp.request("GET", reader.filled("http://127.0.0.1:9090/api/v1/rules")) as rules:
+        assert "GatewayUpstreamDown" in await rules.text()

@@ -65,7 +65,7 @@ class Timeouts(Section):
     question: Timeout = setting("How long a parked call waits for the client's answer.", 600)
     task: Timeout = setting("How long a task counts and keeps its session, if nobody asks.", 86400)
     idle_connection: Timeout = setting(
-        "How long an idle connection to a handshake server is kept.", 1800
+        "How long an idle session that has run a tool is kept.", 1800
     )
     handshake_list_reuse: Duration = setting(
         "How long a handshake server's list is reused while it can announce changes.", 60
@@ -89,5 +89,5 @@ class Log(Section):
         "The least that is logged: `debug`, `info`, `warning` or `error`.", "info"
     )
     format: Literal["text", "json"] = setting("`text`, or `json` for an object a line.", "text")
-    audit: bool | None = setting("Log each request. By default, on when auth is on.", None)
+    audit: bool | None = setting("Log each request. By default, on with auth or a file.", None)
     audit_file: FilePath | None = setting("Write audit lines here instead of to the log.", None)
