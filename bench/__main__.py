@@ -16,14 +16,18 @@ from typing import Any
 
 import uvloop
 
-from bench import breadth, targets
+from bench import breadth, neighbour, targets
 from bench.comparison import Comparison, compare
 from bench.measure import FAULTS, Bench
 from bench.process import CORES, LOAD_CORE, ROOT
 from bench.report import report
 
-SUITES: dict[str, dict[str, Any]] = {"targets": targets.CASES, "breadth": breadth.CASES}
-CASES: dict[str, Any] = {**targets.CASES, **breadth.CASES}
+SUITES: dict[str, dict[str, Any]] = {
+    "targets": targets.CASES,
+    "breadth": breadth.CASES,
+    "neighbour": {"neighbour": neighbour.neighbour},
+}
+CASES = {name: case for suite in SUITES.values() for name, case in suite.items()}
 
 
 async def run(bench: Bench, names: list[str]) -> str:

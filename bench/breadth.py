@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from bench import library, neighbour, search
+from bench import library, search
 from bench.comparison import Baseline, Comparison, beside_relay
 from bench.trial import KB, MB, Trial, Upstreams
 
@@ -98,7 +98,6 @@ CASES: dict[str, Any] = {
     "cli-list": _command("list --config {config}", Upstreams()),
     "cli-list-many": _command("list --config {config}", MANY),
     "cli-get": _command("get s0__prompts_1 topic=builds --url {url}", Upstreams()),
-    "neighbour": neighbour.neighbour,
     "search-recall": search.recall,
     "search-speed": search.speed,
 }

@@ -5,8 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cachetools import LRUCache
-
 from gateway.background import BackgroundTasks
 from gateway.bounded import Bounded
 from gateway.cache.store import Cache
@@ -96,7 +94,7 @@ class Router:
         self._skills = SkillGuard(self._catalog)
         self.mounts: dict[str, Mount] = {}
         self._warnings = ConfigWarnings(self._may_list)
-        self._views: LRUCache[Endpoint, View] = LRUCache(_MAX_VIEWS)
+        self._views: Bounded[Endpoint, View] = Bounded(_MAX_VIEWS)
         self._links: Links = Bounded(_MAX_LINKS)
         self._merged = self._view(MERGED)
         self._retiring: set[Mount] = set()

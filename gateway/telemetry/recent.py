@@ -1,9 +1,10 @@
 """Exact percentiles. A histogram's estimate can be wrong by the width of a bucket."""
 
 import math
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable
-from itertools import takewhile
+from operator import itemgetter
 
 from gateway import clock
 
@@ -22,9 +23,8 @@ class RecentDurations(deque[tuple[float, float]]):
 
     def percentiles(self, within: float = math.inf) -> dict[str, float] | None:
         """Of those that ended at most `within` seconds ago. None if there are none."""
-        since = clock.now() - within
-        wanted = takewhile(lambda each: each[0] >= since, reversed(self))
-        if not (ranked := sorted(seconds for _, seconds in wanted)):
+        wanted = list(self)[bisect_left(self, (clock.now() - within,)) :]
+        if not (ranked := sorted(map(itemgetter(1), wanted))):
             return None
         return {
             name: round(ranked[math.ceil(share * len(ranked)) - 1], 6)

@@ -96,12 +96,16 @@ class Directory:
 
     def list_key(self, call: Call) -> Key:
         """A client's own session if it has one, or else the spare."""
-        key = self._current(self.own_key(call), call)
+        return self._list_key(self.own_key(call), call)
+
+    def _list_key(self, own: Key, call: Call) -> Key:
+        key = self._current(own, call)
         return key if key in self.connections else key.spare
 
     def list_keys(self, call: Call) -> tuple[Key, ...]:
         """The list's key, and those whose changes concern the client too."""
-        key, own = self.list_key(call), self.own_key(call)
+        own = self.own_key(call)
+        key = self._list_key(own, call)
         if key in self.connections:
             return key, own, own.spare
         # Without a session, it hears what the others announce.

@@ -14,18 +14,22 @@ from gateway.auth.inbound.rules import narrowed, of_profile
 from gateway.config.model import Config
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.protocol import errors
-from gateway.protocol.caller import Caller
+from gateway.protocol.caller import Caller, Rules
 from gateway.protocol.errors import RATE_LIMITED, McpError
 from gateway.protocol.reasons import Reason
 from gateway.state.interface import Cluster
 from gateway.telemetry.metrics import Metrics
 
 
+def _profiles(config: Config) -> dict[str, Rules]:
+    return {name: of_profile(config, name) for name in config.profiles}
+
+
 class Admission:
     """Identifies the caller of each HTTP request, and applies that caller's rate limit."""
 
     def __init__(self, config: Config, cluster: Cluster, metrics: Metrics) -> None:
-        self._config = config
+        self._profiles = _profiles(config)
         self._public_url = config.listen.public_url
         self._metrics = metrics
         self.callers = Authenticator(config)
@@ -37,7 +41,7 @@ class Admission:
     ) -> dict[Exchange, Caller]:
         """Cut off whoever a new config no longer admits. Gives the others' new callers."""
         previous, self.callers = self.callers, Authenticator(config, self.callers)
-        self._config, self._public_url = config, config.listen.public_url
+        self._profiles, self._public_url = _profiles(config), config.listen.public_url
         self.rates.configure(config.auth)
         renewed = {}
         for exchange in list(exchanges):
@@ -56,9 +60,9 @@ class Admission:
         """The caller at a profile's endpoint, where it may use less but never more."""
         if profile is None:
             return caller
-        if profile not in self._config.profiles:
+        if profile not in self._profiles:
             raise DeniedError(404, f"Unknown profile: {errors.quoted(profile)}")
-        return narrowed(caller, of_profile(self._config, profile))
+        return narrowed(caller, self._profiles[profile])
 
     def _resource(self, request: BaseRequest, path: str) -> str:
         """The URL just as the client wrote it, or it would refuse the metadata (RFC 9728, 3.3)."""
