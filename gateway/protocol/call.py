@@ -177,8 +177,9 @@ class InputRequired:
     url_error: McpError | None = None
     """The -32042 error that these questions were made from."""
     upstream: str = ""
-    withdrawn: Any = None
-    """A future that is done when the server has stopped waiting for the answers."""
+    withdrawal: Callable[[], Any] | None = None
+    """Gives a future that is done once the server no longer waits for the answers. It is for an
+    adapter that keeps its client's request open meanwhile, and which cancels the future after."""
     abandon: Callable[[], None] | None = None
 
 

@@ -34,14 +34,17 @@ async def put(
 
     tasks = BackgroundTasks(McpError)
     waiting: set[Any] = {tasks.spawn(ask(key, *request)) for key, request in asked.requests.items()}
+    withdrawn = asked.withdrawal() if asked.withdrawal else None
     try:
-        while waiting and not (asked.withdrawn and asked.withdrawn.done()):
-            watched = waiting | {asked.withdrawn} if asked.withdrawn else waiting
+        while waiting and not (withdrawn and withdrawn.done()):
+            watched = waiting | {withdrawn} if withdrawn else waiting
             done, _ = await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED)
             for task in done & waiting:
                 task.result()
             waiting -= done
     finally:
+        if withdrawn:
+            withdrawn.cancel()
         await tasks.close()
     answers = responses if asked.requests else None
     return Retry(answers, refusals, asked.state, asked.ticket, asked.upstream, rounds)

@@ -53,7 +53,7 @@ class TaskCalls:
         self.live = LiveTasks(settings, metrics)
         self._steps = Steps(view_for, self.live, cluster, settings, metrics)
         self._following = Following(self._steps, self.live, settings)
-        self._waiting = waiting.Waiting(self._steps, self._following, settings)
+        self._waiting = waiting.Waiting(self._steps, self._following)
 
     @property
     def longest(self) -> float:

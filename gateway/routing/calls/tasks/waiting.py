@@ -5,11 +5,10 @@ delivers the answers and waits on, and the tool is never called again.
 """
 
 import asyncio
+from functools import partial
 
 import msgspec
 
-from gateway import clock
-from gateway.config.settings import Settings
 from gateway.protocol import errors, tasks
 from gateway.protocol.call import Call, InputRequired, Reply
 from gateway.protocol.encoding import wire
@@ -43,8 +42,7 @@ def resumed(call: Call) -> str | None:
 class Waiting:
     """Turns a task back into rounds of questions and a result."""
 
-    def __init__(self, steps: Steps, following: Following, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, steps: Steps, following: Following) -> None:
         self._steps = steps
         self._following = following
 
@@ -71,14 +69,7 @@ class Waiting:
             raise
         if not isinstance(outcome, InputRequired):
             return _result(outcome)
-        stop_watching = outcome.abandon
-
-        def abandon() -> None:
-            self._following.cancel_soon(handle, call)
-            if stop_watching:
-                stop_watching()
-
-        outcome.abandon = abandon
+        outcome.abandon = partial(self._following.cancel_soon, handle, call)
         return outcome
 
     async def result(self, handle: Handle, call: Call) -> Reply:
@@ -109,24 +100,17 @@ class Waiting:
                 task["result"].setdefault("_meta", {})[RESTARTED] = True
             return task
         requests = {k: q for k, q in tasks.questions(task).items() if k not in carried.answered}
-        asked = InputRequired(requests, wire.encode(carried).decode(), _TICKET + handle.id)
-        if call.session:
-            self._watch_for_withdrawal(handle, detached(call), asked)
-        return asked
-
-    def _watch_for_withdrawal(self, handle: Handle, client: Call, asked: InputRequired) -> None:
-        """A handshake client's request stays open while it is asked, and must end with the task."""
-        keys, until = set(asked.requests), clock.now() + 2 * self._settings.config.timeouts.question
+        client = detached(call)
 
         def withdrawn(task: Fields) -> bool:
-            return keys.isdisjoint(task.get("inputRequests", ())) or clock.now() > until
+            return requests.keys().isdisjoint(task.get("inputRequests", ()))
 
-        watching = asked.withdrawn = self._following.start(handle, lambda: client, withdrawn)
-
-        def stop() -> None:
-            watching.cancel()
-
-        asked.abandon = stop
+        return InputRequired(
+            requests,
+            wire.encode(carried).decode(),
+            _TICKET + handle.id,
+            withdrawal=partial(self._following.start, handle, lambda: client, withdrawn),
+        )
 
 
 def _result(task: Fields) -> Fields:

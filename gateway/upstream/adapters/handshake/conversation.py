@@ -126,7 +126,7 @@ class Conversation:
         resume, abandon = partial(self._resume, live), partial(self._abandon, live)
         ticket = self._parking.park(Parked(self._connection, live.call, resume, abandon))
         live.keep_counted()
-        live.withdrawn = live.task.get_loop().create_future()
+        withdrawn = live.withdrawn = live.task.get_loop().create_future()
         for question in live.asked.values():
             self._owner.expect_completion(question.params, live.call.session)
         if not live.call.session:
@@ -135,7 +135,7 @@ class Conversation:
         return InputRequired(
             self._questions.show(live),
             ticket=ticket,
-            withdrawn=live.withdrawn,
+            withdrawal=lambda: withdrawn,
             abandon=partial(self._parking.abandon, ticket),
         )
 
