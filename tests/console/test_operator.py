@@ -79,6 +79,20 @@ async def test_upstreams_that_answer_with_errors_are_failing_and_come_first(
     await expect(row(page, "lists")).to_contain_text("The index is locked")
 
 
+async def test_an_upstream_that_freezes_under_a_tool_is_down(docs, serve, visit, expect):
+    gateway = await serve({"docs": docs}, timeouts={"health_check": 0.05, "connect": 1})
+    page, client = await visit(gateway.url), await gateway.connect()
+    await client.list("tools")
+    await expect(verdicts(page)).to_have_text("All upstreams up")
+    docs.hold()
+    call = client.start(client.tool_text("docs__find"))
+    await expect(verdicts(page)).to_have_text("1 upstream down")
+    await expect(row(page, "docs")).to_contain_text("a tool may be blocking it")
+    docs.release()
+    assert await call == "find"
+    await expect(verdicts(page)).to_have_text("All upstreams up")
+
+
 async def test_a_crash_has_its_cause_and_its_last_lines(serve, visit, expect):
     script = "import sys; print('Reading settings', file=sys.stderr); open('settings.toml')"
     page = await visit(

@@ -226,3 +226,11 @@ async def start(client, name, meta=None, **arguments):
     else:
         created = (await client.request("tools/call", {**params, "task": {"ttl": 9000}}))["task"]
     return Task(client, created["taskId"])
+
+
+async def listen(client, *ids):
+    if not client.stateless:
+        return await client.listen()
+    wanted = {"notifications": {"taskIds": ids}}
+    client.start(client.link.exchange(client.message("subscriptions/listen", wanted)))
+    return (await client.hears("subscriptions/acknowledged"))["notifications"]

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support import HANDSHAKE, STATELESS, RpcError, failure, form, roots, text, until
-from tests.support.tasks import EXTENSION, RELATED, TAKES_TASKS, Task, start
+from tests.support.tasks import EXTENSION, RELATED, TAKES_TASKS, Task, listen, start
 
 OLDER = {"cancel": {}, "requests": {"tools": {"call": {}}}}
 
@@ -285,14 +285,6 @@ async def test_giving_up_on_the_result_leaves_the_task_running(jobs, gateway):
     job.finish("built")
 
     assert await task.text() == "built"
-
-
-async def listen(client, *ids):
-    if not client.stateless:
-        return await client.listen()
-    wanted = {"notifications": {"taskIds": ids}}
-    client.start(client.link.exchange(client.message("subscriptions/listen", wanted)))
-    return (await client.hears("subscriptions/acknowledged"))["notifications"]
 
 
 @pytest.mark.parametrize(("notices", "interval"), [(True, 600_000), (False, 20)])

@@ -8,7 +8,7 @@ import pytest
 from gateway.cli import audit_files
 from gateway.cli.tally import Tally
 from tests.support import ANN, BOB, HANDSHAKE, STATELESS, TWO_CALLERS, RpcError, failure, until
-from tests.support.tasks import TAKES_TASKS, Task, start
+from tests.support.tasks import TAKES_TASKS, Task, listen, start
 
 ENDED = "mcp_gateway_tool_tasks_ended_total"
 
@@ -42,6 +42,24 @@ async def test_a_rule_that_comes_later_applies_to_each_step(jobs, serve, client_
 
     await gateway.apply({"ci": jobs.upstream}, auth=TWO_CALLERS)
     assert await task.text() == "built"
+
+
+async def test_a_rule_that_comes_later_ends_a_tasks_notices(jobs, serve, client_era):
+    gateway = await serve({"ci": jobs.upstream}, auth=TWO_CALLERS)
+    bob = await gateway.connect(client_era, key=BOB)
+    task, job = await start(bob, "ci__build"), await jobs.started()
+    await listen(bob, task.id)
+    job.move("working", "Linking")
+    await until(lambda: "Linking" in str(bob.notices))
+
+    keys = TWO_CALLERS["keys"] | {"bob": {"key": BOB, "deny": ["ci__build"]}}
+    await gateway.apply({"ci": jobs.upstream}, auth={"keys": keys})
+    job.move("working", "Signing")
+    await bob.request("tools/list")
+    job.finish("Signing is done")
+    await gateway.reaches("ci", tasks=0)
+
+    assert "Signing" not in str(bob.received)
 
 
 async def test_another_servers_endpoint_does_not_have_the_task(jobs, upstream, serve):
