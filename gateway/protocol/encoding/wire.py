@@ -156,7 +156,14 @@ def without_nulls(entry: Fields) -> Fields:
 
 
 def may_need_mending(data: bytes) -> bool:
-    return b"\\" in data and (b"\\ud" in data or b"\\uD" in data) and 0 not in data
+    """The decoder finds a half that stands alone several times sooner than a search does."""
+    if b"\\" not in data or 0 in data:
+        return False
+    try:
+        msgspec.json.decode(data, type=Raw)
+    except (ValueError, RecursionError):
+        return True
+    return False
 
 
 def mending(data: bytes) -> Iterator[bytes]:
