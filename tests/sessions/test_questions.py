@@ -184,6 +184,27 @@ async def test_a_retry_is_alone_for_its_second_question_too(server, serve, clock
     assert (forms(a), forms(b)) == (["A?"] * 2, ["B?"] * 2)
 
 
+async def test_steady_traffic_does_not_starve_a_call_that_must_run_alone(server, two_windows):
+    a, b = await two_windows(server, STATELESS)
+    calls = [await begin(server, w, "confirm", q, question=q) for w, q in ((a, "A?"), (b, "B?"))]
+    server.open("A?")
+    server.open("B?")
+    await asyncio.gather(*calls)
+
+    async def overlapping_calls():
+        """Each ends once the next has arrived, or has been held back for a moment."""
+        for number in itertools.count(1):
+            following = b.start(begin(server, b, "look", str(number)))
+            await asyncio.wait([following], timeout=0.2)
+            server.open(str(number - 1))
+            await following
+
+    await begin(server, b, "look", "0")
+    b.start(overlapping_calls())
+
+    assert await asyncio.wait_for(answer(a, "Again?"), 15) == "a"
+
+
 @both_eras
 async def test_a_cancelled_calls_late_question_goes_to_nobody(server, two_windows, revision):
     a, b = await two_windows(server, revision)

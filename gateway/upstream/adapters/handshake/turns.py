@@ -15,6 +15,10 @@ _TRIAL = 1.0
 """A server asks within this time if it wants roots in its first call, or has a next question."""
 _ANSWER_WAIT = 5
 """How long an answer waits for its turn. The call that has the turn may be waiting for it."""
+_STARVED = 3.0
+"""After this long, a call that must run alone keeps new calls out, unless an older one is slow."""
+_STILL_WAITING = 0.5
+"""A call that waits for its turn asks again well within this time."""
 _GATHER = 0.005
 """Questions that a server asks at once arrive within this time, and go in one round."""
 
@@ -36,6 +40,8 @@ class Turns:
         self._holder: LiveCall | None = None
         self._until = 0.0
         self._first_sent: dict[str, float] = {}
+        self._wanted_since = self._wanted_at = self._reserved_until = -math.inf
+        """When a call that must run alone first and last asked in vain, and its hold on others."""
 
     def _is_anothers(self, call: Call) -> bool:
         holder = self._holder
@@ -48,21 +54,37 @@ class Turns:
         if self._is_anothers(call):
             return True
         if _name(call) not in lone:
-            return False
+            return clock.now() < self._reserved_until
         # A call that has its question is as good as ended, and a stateless one is nobody's own.
         own = call.session or None
-        running = (each for each in live if each.client != own and not each.asked)
-        cancelled = (
-            each for each in self._cancelled.not_repeated_by([call]) if each.session != own
-        )
-        return any(each.call.capabilities.takes_questions for each in running) or any(
-            each.capabilities.takes_questions for each in cancelled
-        )
+        running = [
+            each
+            for each in live
+            if each.client != own and not each.asked and each.call.capabilities.takes_questions
+        ]
+        if not running and not any(
+            each.session != own and each.capabilities.takes_questions
+            for each in self._cancelled.not_repeated_by([call])
+        ):
+            return False
+        self._waits_for(running)
+        return True
+
+    def _waits_for(self, running: list[LiveCall]) -> None:
+        """Under steady traffic a session is never free unless new calls hold back."""
+        now = clock.now()
+        if now - self._wanted_at > _STILL_WAITING:
+            self._wanted_since = now
+        self._wanted_at = now
+        soon_free = all(now - each.flight.began < _STARVED for each in running)
+        if soon_free and now - self._wanted_since > _STARVED:
+            self._reserved_until = now + _STILL_WAITING
 
     def began(self, live: LiveCall, may_ask_roots: bool) -> None:
         call, now = live.call, clock.now()
         if self._habits.lone and _name(call) in self._habits.lone:
             self._holder, self._until = live, math.inf
+            self._wanted_at = self._reserved_until = -math.inf
         elif may_ask_roots and self._holder is None:
             trial_ends = self._first_sent.setdefault(call.method, now) + _TRIAL
             if now < trial_ends:
