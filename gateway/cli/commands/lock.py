@@ -50,13 +50,7 @@ def command(
     earlier = Lock.read(path) if path.exists() else None
     old = earlier or Lock()
     offered, unlisted = source.run(_survey(_concerned(settings, names), verbose), as_json)
-    kept = {entry: texts for entry, texts in old.accepted.items() if entry[0] in unlisted}
-    current = {**kept, **offered.accepted}
-    entries = {*old.accepted, *current}
-    if names:
-        entries = {entry for name in names for entry in _chosen(settings, name, entries, unlisted)}
-    others = {entry: texts for entry, texts in old.accepted.items() if entry not in entries}
-    new = Lock(others | {entry: current[entry] for entry in entries & current.keys()})
+    new = _updated(settings, old, offered, unlisted, names)
     if new != earlier:
         new.write(path)
     changes = lock_changes.between(old, new)
@@ -67,13 +61,30 @@ def command(
         if not settings.lock_file:
             print(line(f"To enforce it, name that file as `lock_file` in {config}.").plain)
     missed = [name for name in unlisted if settings.skip_kinds.get(name) not in INTENDED_SKIPS]
+    _warn_of(unlisted, missed, old)
+    if missed:
+        raise typer.Exit(1)
+
+
+def _updated(
+    config: Config, old: Lock, offered: Lock, unlisted: dict[str, str], names: list[str] | None
+) -> Lock:
+    """What is offered replaces what was locked, but only for `names` if there are any."""
+    kept = {entry: forms for entry, forms in old.accepted.items() if entry[0] in unlisted}
+    current = {**kept, **offered.accepted}
+    entries = {*old.accepted, *current}
+    if names:
+        entries = {entry for name in names for entry in _chosen(config, name, entries, unlisted)}
+    others = {entry: forms for entry, forms in old.accepted.items() if entry not in entries}
+    return Lock(others | {entry: current[entry] for entry in entries & current.keys()})
+
+
+def _warn_of(unlisted: dict[str, str], missed: list[str], old: Lock) -> None:
     for name, reason in unlisted.items():
-        if number := sum(entry[0] == name for entry in kept):
+        if number := sum(entry[0] == name for entry in old.accepted):
             warn(f"{name} was not listed, and keeps its {count(number, 'locked name')}: {reason}")
         elif name in missed:
             warn(f"{name} was not listed, so all that it offers will be withheld: {reason}")
-    if missed:
-        raise typer.Exit(1)
 
 
 def _head(config: Config, server: str) -> str:

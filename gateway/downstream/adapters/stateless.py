@@ -178,8 +178,6 @@ class StatelessAdapter(Adapter):
         method = call.method
         if method == methods.LISTEN:
             return await self._listen(id, call, outlet)
-        if method == methods.INITIALIZE:
-            raise errors.method_not_found(method)
         reply = await self._router.handle(call, trail)
         if isinstance(reply, InputRequired):
             result = self._ask(call, reply)
@@ -216,13 +214,7 @@ class StatelessAdapter(Adapter):
             meta = wire.fields(params.get("_meta")) or {}
             outlet.notify(method, {**params, "_meta": {**meta, **tag}})
 
-        kinds = [kind for kind in methods.KINDS if kind.filter in wanted]
-        if call.endpoint.own is not None:
-            offer = await router.handle(call.derive(methods.DISCOVER, {}), Trail())
-            assert not isinstance(offer, InputRequired)
-            kinds = [
-                k for k in kinds if "listChanged" in offer["capabilities"].get(k.capability, ())
-            ]
+        kinds = await self._announced_kinds(call, wanted)
         # Nothing may come before the acknowledgement.
         notices = frozenset(kind.notice for kind in kinds)
         listener = Listener(call, lambda *notice: early.append(notice), notices, outlet)
@@ -251,6 +243,16 @@ class StatelessAdapter(Adapter):
             for watch in watching.values():
                 watch.cancel()
         return {"resultType": "complete", "_meta": {**tag, **_SIGNED}}
+
+    async def _announced_kinds(self, call: Call, wanted: set[str]) -> list[methods.Kind]:
+        """The wanted kinds whose changes the endpoint announces. The merged one announces all."""
+        kinds = [kind for kind in methods.KINDS if kind.filter in wanted]
+        if call.endpoint.own is None:
+            return kinds
+        offer = await self._router.handle(call.derive(methods.DISCOVER, {}), Trail())
+        assert not isinstance(offer, InputRequired)
+        declared = offer["capabilities"]
+        return [kind for kind in kinds if "listChanged" in declared.get(kind.capability, ())]
 
     async def _subscribe(self, listener: Listener, uri: str) -> None:
         """The acknowledgement leaves out what is refused."""

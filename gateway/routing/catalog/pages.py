@@ -67,7 +67,7 @@ class ListReader:
         """`call` asks for the first page."""
         pages, cursors = _Pages(), set[object]()
         try:
-            while (result := await _page(mount, kind, call)) is not None:
+            while (result := await _page(mount, call)) is not None:
                 if isinstance(advice := result.get(PLACEHOLDER), str):
                     return self._placeholder(mount, kind, result[kind.key], advice)
                 cursor = wire.value(result.get("nextCursor"))
@@ -160,7 +160,7 @@ class ListReader:
                 listing.unaltered[digest] = name, definition
 
 
-async def _page(mount: Mount, kind: Kind, call: Call) -> Result | None:
+async def _page(mount: Mount, call: Call) -> Result | None:
     """None if the list has ended with the page before."""
     try:
         result = await mount.call(call)
