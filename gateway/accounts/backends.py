@@ -69,6 +69,9 @@ class AsCaller(Wrapper):
         if await self._ready(call):
             await self._inner.locate(self._as_caller(call))
 
+    async def wake(self, call: Call) -> None:
+        await self._inner.wake(self._as_caller(call))
+
     @property
     def shares_answers(self) -> bool:
         return False
