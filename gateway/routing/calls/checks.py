@@ -24,10 +24,10 @@ def required_text(fields: wire.Fields, key: str, of: str) -> str:
 def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError | None:
     """What is wrong with a get's or call's arguments, by its definition if that is known."""
     raw = call.params.get("arguments")
-    if raw is not None and raw == wire.NULL:
-        raw = None
     if raw is not None and memoryview(raw)[0] != _BRACE:
-        return errors.invalid_params("The arguments must be an object")
+        if raw != wire.NULL:
+            return errors.invalid_params("The arguments must be an object")
+        raw = None
     if (
         definition
         and definition.fixed
