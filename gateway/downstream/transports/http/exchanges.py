@@ -7,8 +7,6 @@ from gateway.downstream.transports.http.event_streams import EventStreams
 from gateway.downstream.transports.http.exchange import Exchange
 from gateway.protocol.encoding import framing
 
-_FEW = 4
-
 
 class Exchanges:
     """The HTTP requests that are being served, streams included."""
@@ -25,15 +23,6 @@ class Exchanges:
     @property
     def busy(self) -> bool:
         return len(self.open) > self.streams
-
-    @property
-    def crowded(self) -> bool:
-        """Whether a request should let the others catch up between reading, routing and answering.
-
-        They then take each step one after the other, while its code is in the processor's caches.
-        Under load that saves about a tenth of the CPU time. A lone request would only be delayed.
-        """
-        return len(self.open) - self.events.held.used > _FEW
 
     async def keep_alive(self) -> None:
         """Write to every stream once per `keep_alive`, or a proxy would time it out.
