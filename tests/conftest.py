@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,11 @@ from tests.support.links import HttpLink, SseLink, StdioLink
 from tests.support.referee import NO_SCHEMAS, SCHEMA_DIR, Referee
 from tests.support.running import InProcess, Process
 from tests.support.waiting import Clock
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():
