@@ -275,17 +275,26 @@ async def test_an_error_result_that_comes_at_once_is_audited_as_one(runner, serv
     assert (failed["name"], failed["reason"]) == ("ci__lint", "tool_error")
 
 
-async def test_a_session_whose_task_goes_on_is_not_taken_for_hung(runner, serve):
+async def test_a_session_is_not_taken_for_hung_before_its_task_is_fetched(
+    runner, serve, monkeypatch
+):
+    monkeypatch.setattr("gateway.upstream.health._SECOND_LOOK", 0)
     jobs = await runner(HANDSHAKE, "stdio")
     jobs.upstream.prompt("stuck", lambda call: asyncio.Future())
-    gateway = await serve({"ci": jobs.upstream.entry(call_timeout=2)}, timeouts={"connect": 0.3})
+    servers = {"ci": jobs.upstream.entry(call_timeout=2)}
+    gateway = await serve(servers)
     client = await gateway.connect()
     call, job = client.start(client.tool_text("ci__deploy")), await jobs.started()
+    await gateway.apply(servers, timeouts={"connect": 0.3})
     jobs.upstream.hold("ping")
 
     assert "call_timeout" in (await failure(client.get("ci__stuck"))).message
     await jobs.upstream.receives("tasks/get", jobs.upstream.count("tasks/get") + 40)
+    jobs.upstream.hold("tasks/result")
     job.finish("deployed")
+    await jobs.upstream.receives("tasks/result")
+    assert await client.tool_text("ci__ping") == "pong"
+    jobs.upstream.release()
 
     assert jobs.upstream.count("ping") > 0
     assert await call == "deployed"

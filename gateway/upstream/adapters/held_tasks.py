@@ -19,7 +19,6 @@ class _Running:
     client: Call
     began: float
     due: float = math.inf
-    seen_at: float = 0
 
 
 class HeldTasks:
@@ -33,7 +32,7 @@ class HeldTasks:
         self.on_release: Callable[[str], None] = lambda id: None
         self.results_due = 0.0
         """Until when the server keeps the result of a task that has ended."""
-        self._fetched_by = 0.0
+        self._fetched_by = self._seen_at = 0.0
 
     def client(self, id: str) -> Call | None:
         """Whose task it is, while it runs."""
@@ -51,8 +50,7 @@ class HeldTasks:
 
     def deadline(self) -> float:
         """A task may keep its server silent for as long as a call may after its last progress."""
-        seen_at = max((each.seen_at for each in self._running.values()), default=-math.inf)
-        return seen_at + self._settings.server.call_timeout
+        return self._seen_at + self._settings.server.call_timeout if self.awaited else -math.inf
 
     def note(self, id: str, task: Fields, call: Call | None = None) -> None:
         """What the server says of a task. Without a `call`, only a known one counts."""
@@ -62,8 +60,7 @@ class HeldTasks:
             if call is None or (ended and call.method != methods.CALL):
                 return
             self._running[id] = _Running(call.derive(methods.GET_TASK, {}), now)
-        running = self._running[id]
-        running.seen_at = now
+        running, self._seen_at = self._running[id], now
         expires = math.inf if ttl is None else running.began + ttl / 1000
         running.due = min(expires, now + self._settings.timeouts.task)
         if ended:
