@@ -171,7 +171,9 @@ class HttpFront:
         try:
             sse = found is not None and found["way"] == "sse"
             status, body = await self._serve(exchange, endpoint, sse)
-            await _keep_in_step()
+            # A client's answer has no reply, and leaves the budget before its call counts it.
+            if body:
+                await _keep_in_step()
             return await exchange.respond(status, body, self.closing or status in (408, 413))
         finally:
             self.exchanges.open.remove(exchange)
