@@ -17,6 +17,12 @@ from tests.support import ERAS, STATELESS, RpcError, failure, text, until
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 TRACEPARENT = f"00-{TRACE}-{PARENT}-01"
 OTHER = f"00-{'1' * 32}-{'2' * 16}-01"
+ONE_SPAN = """
+    from gateway.telemetry.tracing import tracer_from_environment
+    tracer = tracer_from_environment()
+    tracer.serve("ping", {}, {}).end()
+    tracer.close()
+"""
 
 
 def attributes(item):
@@ -147,24 +153,20 @@ async def test_a_uri_is_a_bounded_attribute_and_no_part_of_the_name(collector):
 
 
 def test_the_console_exporter_leaves_standard_output_alone(logged):
-    code = """
-        from gateway.telemetry.tracing import tracer_from_environment
-        tracer = tracer_from_environment()
-        tracer.serve("ping", {}, {}).end()
-        tracer.close()
-    """
-    lines = logged(code, env=os.environ | {"OTEL_TRACES_EXPORTER": "console"})
+    lines = logged(ONE_SPAN, env=os.environ | {"OTEL_TRACES_EXPORTER": "console"})
     assert '    "name": "ping",' in lines
 
 
-async def test_a_silent_collector_does_not_hold_up_a_shutdown(monkeypatch):
+def test_a_silent_collector_does_not_hold_up_a_shutdown(logged):
+    """The exporter's thread goes on trying, so it has a process of its own."""
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        monkeypatch.setenv(
-            "OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}"
-        )
+        variables = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "OTEL_EXPORTER_OTLP_TIMEOUT": "60",
+        }
         started = time.monotonic()
-        await one_request()
-        assert time.monotonic() - started < 5
+        logged(ONE_SPAN, env=os.environ | variables)
+        assert time.monotonic() - started < 20
 
 
 @pytest.mark.parametrize("revision", ERAS)
