@@ -56,6 +56,7 @@ def _row(case: Comparison, baseline: Baseline, ours: Figures, theirs: Figures) -
     note = f"CPU {show(ours.cpu, 'µs')} against {show(theirs.cpu, 'µs')}"
     if case.trial.connections == 1:
         return Row(f"{case.work}: time", "µs", ours.p50, baseline.name, theirs.p50, note=note)
+    note += f", so {theirs.cpu / ours.cpu:.2f} by CPU"
     if caveat := ours.caveat or theirs.caveat:
         note += f"; {caveat}"
     return Row(case.work, "/s", ours.rate, baseline.name, theirs.rate, baseline.at_least, note=note)

@@ -18,6 +18,8 @@ from bench.trial import Trial, Upstreams
 
 TOOLS = ROOT / ".tools/bench/bin"
 GATEWAY = Path(sys.executable).with_name("prompt-gateway")
+_ALLOCATOR = ("env", f"MALLOC_MMAP_THRESHOLD_={4 << 20}", f"MALLOC_TRIM_THRESHOLD_={8 << 20}")
+"""As the gateway sets glibc's. Without it, the relay's rate for large replies varies by half."""
 
 
 @dataclass
@@ -72,7 +74,9 @@ class Rig(AsyncExitStack):
         if trial.system == "FastMCP":
             return await self.fastmcp(await self.servers(trial.upstreams))
         path = "/merge" if trial.system == "merging relay" else "/mcp"
-        return await self._serve([sys.executable, "-m", "bench.relay", _json(urls)], path)
+        return await self._serve(
+            [*_ALLOCATOR, sys.executable, "-m", "bench.relay", _json(urls)], path
+        )
 
     async def fastmcp(self, servers: dict[str, Any]) -> System:
         return await self._serve([TOOLS / "python", "-m", "bench.fastmcp_proxy", _json(servers)])
