@@ -64,6 +64,19 @@ async def test_questions_are_rounds_of_one_task(jobs, client):
     assert len(jobs.all) == 1
 
 
+async def test_the_request_for_a_result_is_not_cancelled_as_its_task_ends(runner, serve):
+    jobs = await runner(HANDSHAKE, "stdio")
+    client = await (await serve({"ci": jobs.upstream})).connect(answers={"answer": "yes"})
+    call, job = client.start(client.tool_text("ci__deploy")), await jobs.started()
+    await job.ask(form("Sure?"))
+
+    job.finish("deployed")
+
+    assert await call == "deployed"
+    assert await client.tool_text("ci__ping") == "pong"
+    assert jobs.upstream.count("notifications/cancelled") == 0
+
+
 async def test_a_repeated_retry_does_not_run_the_tool_again(jobs, gateway):
     client = await gateway.connect(answers={"answer": "yes"})
     first, job = client.start(client.once("tools/call", DEPLOY)), await jobs.started()

@@ -159,6 +159,7 @@ class Session(Connection):
     async def _about_task(
         self, method: str, task: str, sink: Sink | None = None, claim: Claim = UNCOUNTED
     ) -> Result:
+        """It is never cancelled: the Python SDK 1.x exits if a cancellation crosses its answer."""
         id = next_id()
         body = wire.request(id, method, {"taskId": task})
         return self._result(await self._request(id, body, {}, sink or self._unrelated, claim))
@@ -220,7 +221,11 @@ class Session(Connection):
         if wish and as_task:
             params = {**params, "task": wire.without_nulls({"ttl": wish.ttl})}
         body, sink = wire.request(id, call.method, params), partial(self._related, id)
-        message = await self._request(id, body, call.trace or {}, sink, call.claim)
+        try:
+            message = await self._request(id, body, call.trace or {}, sink, call.claim)
+        except asyncio.CancelledError:
+            self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
+            raise
         if message.error is not None:
             for asked in url_questions(wire.error_of(message.error)):
                 self._owner.expect_completion(asked, call.session)
@@ -236,9 +241,6 @@ class Session(Connection):
             return await self.transport.request(id, body, sent, sink, claim)
         except Fault as fault:
             return await self._answer_in(fault, id)
-        except asyncio.CancelledError:
-            self.send_soon(wire.notification(methods.CANCELLED, {"requestId": id}))
-            raise
 
     async def _answer_in(self, fault: Fault, id: int) -> Message:
         """A 4xx may refuse the session or only this request. A ping tells which."""
