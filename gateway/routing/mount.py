@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway import clock
-from gateway.background import BackgroundTasks
+from gateway.background import BackgroundTasks, keep_in_step
 from gateway.cache.shared import SharedShelf
 from gateway.cache.store import Shelf
 from gateway.config.model import Config
@@ -121,6 +121,7 @@ class Mount:
             raise
 
     async def _timed(self, call: Call) -> Reply:
+        await keep_in_step()
         began, traffic = clock.now(), self.traffic
         try:
             reply = await self.backend.call(call)

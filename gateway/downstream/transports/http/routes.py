@@ -1,6 +1,5 @@
 """Every HTTP request starts here: is it allowed, and which path does it want?"""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
@@ -11,6 +10,7 @@ import orjson
 from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
+from gateway.background import keep_in_step
 from gateway.capacity.budget import Budget
 from gateway.config.errors import ConfigError
 from gateway.config.settings import Settings
@@ -52,14 +52,6 @@ NEEDS_ADMIN = "This needs a credential with `admin: true`"
 
 T = TypeVar("T")
 Page = Callable[[BaseRequest], Response]
-
-
-def _keep_in_step() -> Awaitable[None]:
-    """Let the requests that came together catch up, between reading, routing and answering.
-
-    They then take each step one after the other, which saves a tenth of the CPU time under load.
-    """
-    return asyncio.sleep(0)
 
 
 class Submitted(NamedTuple):
@@ -173,7 +165,7 @@ class HttpFront:
             status, body = await self._serve(exchange, endpoint, sse)
             # A client's answer has no reply, and leaves the budget before its call counts it.
             if body:
-                await _keep_in_step()
+                await keep_in_step()
             return await exchange.respond(status, body, self.closing or status in (408, 413))
         finally:
             self.exchanges.open.remove(exchange)
@@ -226,7 +218,7 @@ class HttpFront:
                 admission.spend(exchange, 1)
             if sse:
                 return await self.sse.post(exchange, message, body)
-            await _keep_in_step()
+            await keep_in_step()
             return await self._streamable.post(exchange, endpoint, message)
         except (McpError, ConfigError) as problem:
             error = as_mcp_error(problem)
