@@ -76,7 +76,7 @@ class Provider:
         usual = {"iss": self.issuer, "aud": audience, "exp": int(clock.wall()) + self.lifetime}
         claims = present({**usual, "jti": secrets.token_hex(8), **self.claims, **claims})
         header = present({"kid": self.key_id, **(header or {})})
-        return jwt.encode(claims, *self.keys[self.key_id], headers=header)
+        return jwt.encode(claims, jwt.Key.load(*self.keys[self.key_id]), headers=header)
 
     def grants(self, grant_type):
         return [each for each in self.token_requests if each["grant_type"] == grant_type]
@@ -206,9 +206,8 @@ class Provider:
         if form["grant_type"] == EXCHANGE:
             key, algorithm = self.keys[self.key_id]
             only_signature = {"verify_aud": False, "verify_exp": False}
-            claims = jwt.decode(
-                form["subject_token"], key.public_key(), [algorithm], only_signature
-            )
+            public = jwt.Key.load(key.public_key(), algorithm)
+            claims = jwt.decode(form["subject_token"], public, [algorithm], only_signature)
             return form | {"person": claims["sub"]}
         if form["grant_type"] == "refresh_token":
             return self.refreshable.pop(form["refresh_token"], None)

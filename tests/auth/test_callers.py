@@ -180,7 +180,7 @@ async def test_tokens_that_the_issuer_did_not_sign_are_refused(provider, trustin
     for token in [
         f"{header}.{part(claims | {'sub': 'eve'})}.{signature}",
         jwt.encode(claims, None, "none"),
-        jwt.encode(claims, "k" * 32, "HS256", headers={"kid": provider.key_id}),
+        jwt.encode(claims, jwt.Key.load("k" * 32, "HS256"), headers={"kid": provider.key_id}),
         provider.token(RESOURCE, header={"crit": ["new"], "new": 1}),
         *(f"{part(odd)}.{payload}.{signature}" for odd in odd_headers),
         *("..", "é.é.é", "\udcff.a.b", "a" * 200_000 + ".b.c"),
