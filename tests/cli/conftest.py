@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -43,6 +44,12 @@ class Terminal:
         os.write(self._descriptor, text.encode())
 
 
+def heed_signals():
+    """Tests that run under `nohup` or in the background would pass their ignored signals on."""
+    for stop in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, signal.SIG_DFL)
+
+
 class Shell:
     def __init__(self, folder, endings):
         self.folder, self._endings = folder, endings
@@ -56,20 +63,23 @@ class Shell:
         (self.folder / "gw.json").write_text(json.dumps(data))
         self.env["PROMPT_GATEWAY_CONFIG"] = "gw.json"
 
-    async def start(self, *arguments, env=None, **streams):
+    async def start(self, *arguments, env=None, **options):
         pipes = {
             "stdin": asyncio.subprocess.DEVNULL,
             "stdout": asyncio.subprocess.PIPE,
             "stderr": asyncio.subprocess.PIPE,
         }
         process = await asyncio.create_subprocess_exec(
-            *COMMAND, *arguments, cwd=self.folder, env=self.env | (env or {}), **pipes | streams
+            *COMMAND, *arguments, cwd=self.folder, env=self.env | (env or {}), **pipes | options
         )
 
         async def end():
             if process.returncode is None:
                 process.terminate()
+                # One that writes to a terminal which nobody reads any more would never end.
+                stuck = asyncio.get_running_loop().call_later(10, process.kill)
                 await process.wait()
+                stuck.cancel()
 
         self._endings.gateways.push_async_callback(end)
         return process
@@ -84,7 +94,8 @@ class Shell:
         ours, theirs = pytest.importorskip("pty").openpty()
         self._endings.upstreams.callback(os.close, ours)
         os.set_blocking(ours, False)
-        process = await self.start(*arguments, stdin=theirs, stdout=theirs, stderr=theirs)
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        process = await self.start(*arguments, preexec_fn=heed_signals, **streams)
         os.close(theirs)
         return Terminal(process, ours)
 
