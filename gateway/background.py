@@ -75,7 +75,7 @@ def keep_in_step() -> Awaitable[None]:
     """Let the requests that came together catch up with this one.
 
     They then take each stretch of their way one after the other, while its code is in the
-    processor's caches. Under load that saves a fifth of the CPU time.
+    processor's caches. Under load that saves about a tenth of the CPU time.
     """
     return asyncio.sleep(0)
 
