@@ -34,3 +34,22 @@ def test_ordinary_blocks_are_reused_and_very_large_ones_are_given_back():
     faults, kept = map(int, subprocess.check_output([sys.executable, "-c", PROGRAM]).split())
     assert faults < 5000
     assert kept < 30 << 20
+
+
+def test_garbage_is_collected_again_after_loading():
+    program = """
+import weakref
+from gateway.cli.running.process import loading
+
+class Cycle:
+    def __init__(self):
+        self.itself = self
+
+with loading():
+    pass
+first = weakref.ref(Cycle())
+for _ in range(100_000):
+    Cycle()
+print(first())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"None"

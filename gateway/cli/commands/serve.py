@@ -52,15 +52,16 @@ def command(
 
 
 async def _serve(path: Path, read: Callable[[], Config]) -> None:
-    from gateway.app import Gateway
-    from gateway.background import BackgroundTasks
-    from gateway.cli.running.reloading import Reloader
-    from gateway.telemetry import logs
+    with process.loading():
+        from gateway.app import Gateway
+        from gateway.background import BackgroundTasks
+        from gateway.cli.running.reloading import Reloader
+        from gateway.telemetry import logs
 
-    reloader, tasks = Reloader(path, read), BackgroundTasks()
-    config = read()
-    logs.configure(config.log)
-    gateway, stopped = Gateway(config), loop.stop_signal()
+        reloader, tasks = Reloader(path, read), BackgroundTasks()
+        config = read()
+        logs.configure(config.log)
+        gateway, stopped = Gateway(config), loop.stop_signal()
     await gateway.start()
     try:
         process.tune()

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from gateway.cli.options import LibraryFolder, OptionalConfigFile, served
-from gateway.cli.running import loop
+from gateway.cli.running import loop, process
 
 
 def command(
@@ -18,13 +18,14 @@ def command(
 
 
 async def _serve(path: Path, is_folder: bool) -> None:
-    from gateway.app import Core
-    from gateway.background import BackgroundTasks
-    from gateway.cli.running.reloading import Reloader
-    from gateway.config.folder import of_folder
-    from gateway.config.load import load
-    from gateway.config.model import Config
-    from gateway.telemetry import logs
+    with process.loading():
+        from gateway.app import Core
+        from gateway.background import BackgroundTasks
+        from gateway.cli.running.reloading import Reloader
+        from gateway.config.folder import of_folder
+        from gateway.config.load import load
+        from gateway.config.model import Config
+        from gateway.telemetry import logs
 
     def read() -> Config:
         """Whoever can start this process has the config, and shares nothing with replicas."""

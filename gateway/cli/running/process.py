@@ -4,7 +4,8 @@ import ctypes
 import gc
 import platform
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 """Parameters of glibc's mallopt(3)."""
@@ -12,9 +13,19 @@ _LARGE_BLOCK = 4 << 20
 _DESCRIPTORS = 65536
 
 
+@contextmanager
+def loading() -> Iterator[None]:
+    """For a server's imports and parts. They stay, so a search for garbage only slows the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def tune() -> None:
     # Requests leave no cycles, so frequent collections would only walk over what stays anyway.
-    gc.freeze()
     gc.set_threshold(20_000, 2, 2)
     if platform.libc_ver()[0] == "glibc":
         _tune_allocator()
