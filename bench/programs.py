@@ -70,7 +70,11 @@ async def twelve(bench: Bench) -> list[Row]:
                     state = str(folder / "state") if lazy else str(rig.file(".state"))
                     settings = {"mcpServers": servers, "lazy": lazy, "state_dir": state}
                     system = await rig.gateway(settings)
-                return await _life(rig, system, set(servers))
+                figures = await _life(rig, system, set(servers))
+                programs = psutil.Process(system.process.child.pid).children(recursive=True)
+            # Programs that are still ending would take the cores from the next system.
+            await asyncio.to_thread(psutil.wait_procs, programs, 10)
+            return figures
 
         await run(lazy=True)
         rounds = [
