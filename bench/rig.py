@@ -18,7 +18,7 @@ from bench.trial import Trial, Upstreams
 
 TOOLS = ROOT / ".tools/bench/bin"
 GATEWAY = Path(sys.executable).with_name("prompt-gateway")
-_ALLOCATOR = ("env", f"MALLOC_MMAP_THRESHOLD_={4 << 20}", f"MALLOC_TRIM_THRESHOLD_={8 << 20}")
+_ALLOCATOR = ("env", f"MALLOC_MMAP_THRESHOLD_={4 << 20}", f"MALLOC_TRIM_THRESHOLD_={32 << 20}")
 """As the gateway sets glibc's. Without it, the relay's rate for large replies varies by half."""
 
 

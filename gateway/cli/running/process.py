@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 """Parameters of glibc's mallopt(3)."""
 _LARGE_BLOCK = 4 << 20
+_KEPT_FREE = 32 << 20
 _DESCRIPTORS = 65536
 
 
@@ -47,4 +48,4 @@ def _tune_allocator() -> None:
     """
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
-    mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
+    mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
