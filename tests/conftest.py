@@ -19,6 +19,9 @@ from tests.support.waiting import Clock
 def pytest_configure():
     # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # `nohup` does the same with SIGHUP. A handler, unlike that, is not passed on.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_report_header():
@@ -130,3 +133,23 @@ def launch(attach, endings, tmp_path):
         return await attach(StdioLink(running.process), revision, **options)
 
     return launch
+
+
+@pytest.fixture
+async def tcp_server():
+    """Starts a server on loopback that runs `serve(reader, writer)`, and gives its port."""
+    servers, tasks = [], set()
+
+    async def start(serve, tls=None):
+        def accept(*streams):
+            tasks.add(asyncio.create_task(serve(*streams)))
+
+        servers.append(await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls))
+        return servers[-1].sockets[0].getsockname()[1]
+
+    yield start
+    for server in servers:
+        server.close()
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import os
-import signal
 from dataclasses import dataclass
 
 import pytest
@@ -44,12 +43,6 @@ class Terminal:
         os.write(self._descriptor, text.encode())
 
 
-def heed_signals():
-    """Tests that run under `nohup` or in the background would pass their ignored signals on."""
-    for stop in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(stop, signal.SIG_DFL)
-
-
 class Shell:
     def __init__(self, folder, endings):
         self.folder, self._endings = folder, endings
@@ -63,14 +56,14 @@ class Shell:
         (self.folder / "gw.json").write_text(json.dumps(data))
         self.env["PROMPT_GATEWAY_CONFIG"] = "gw.json"
 
-    async def start(self, *arguments, env=None, **options):
+    async def start(self, *arguments, env=None, **streams):
         pipes = {
             "stdin": asyncio.subprocess.DEVNULL,
             "stdout": asyncio.subprocess.PIPE,
             "stderr": asyncio.subprocess.PIPE,
         }
         process = await asyncio.create_subprocess_exec(
-            *COMMAND, *arguments, cwd=self.folder, env=self.env | (env or {}), **pipes | options
+            *COMMAND, *arguments, cwd=self.folder, env=self.env | (env or {}), **pipes | streams
         )
 
         async def end():
@@ -94,8 +87,7 @@ class Shell:
         ours, theirs = pytest.importorskip("pty").openpty()
         self._endings.upstreams.callback(os.close, ours)
         os.set_blocking(ours, False)
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-        process = await self.start(*arguments, preexec_fn=heed_signals, **streams)
+        process = await self.start(*arguments, stdin=theirs, stdout=theirs, stderr=theirs)
         os.close(theirs)
         return Terminal(process, ours)
 

@@ -26,18 +26,23 @@ def certify(folder, name="127.0.0.1", days=1):
     now, pem = datetime.datetime.now(datetime.UTC), serialization.Encoding.PEM
     authority, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
 
-    def certificate(subject, key, extension):
+    def certificate(subject, key, *extensions):
         names = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("Authority", subject))
         start, end = now - datetime.timedelta(2), now + datetime.timedelta(days)
         serial = x509.random_serial_number()
         builder = x509.CertificateBuilder(*names, key.public_key(), serial, start, end)
-        signed = builder.add_extension(extension, False).sign(authority, hashes.SHA256())
-        return signed.public_bytes(pem)
+        # From Python 3.13, `ssl` asks for these identifiers, and for an authority's key usage.
+        own = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        issuers = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key())
+        for each in (own, issuers, *extensions):
+            builder = builder.add_extension(each, isinstance(each, x509.BasicConstraints))
+        return builder.sign(authority, hashes.SHA256()).public_bytes(pem)
 
     known_as = x509.DNSName(name) if name == HOST else x509.IPAddress(ipaddress.ip_address(name))
     plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     ca_file, chain = folder / "ca.pem", folder / "server.pem"
-    ca_file.write_bytes(certificate("Authority", authority, x509.BasicConstraints(True, None)))
+    signs = x509.BasicConstraints(True, None), x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    ca_file.write_bytes(certificate("Authority", authority, *signs))
     leaf = certificate("Server", key, x509.SubjectAlternativeName([known_as]))
     chain.write_bytes(leaf + key.private_bytes(pem, *plain))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -46,9 +51,8 @@ def certify(folder, name="127.0.0.1", days=1):
 
 
 @pytest.fixture
-async def relay():
+def relay(tcp_server):
     """Starts a listener that passes bytes to one fake: a TLS front, or a proxy for `HOST`."""
-    tasks, servers = set(), []
 
     async def copy(reader, writer):
         with contextlib.closing(writer), contextlib.suppress(OSError):
@@ -67,18 +71,9 @@ async def relay():
                         back_writer.write(head.encode())
                 await asyncio.gather(copy(reader, back_writer), copy(back_reader, writer))
 
-        def accept(*streams):
-            tasks.add(asyncio.create_task(serve(*streams)))
+        return await tcp_server(serve, tls)
 
-        servers.append(await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls))
-        return servers[-1].sockets[0].getsockname()[1]
-
-    yield start
-    for each in servers:
-        each.close()
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    return start
 
 
 @pytest.mark.parametrize(

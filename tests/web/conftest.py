@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 
 import pytest
@@ -12,9 +11,8 @@ def no_proxy_variables(monkeypatch):
 
 
 @pytest.fixture
-async def listener():
+def listener(tcp_server):
     """Starts a server on loopback that gives every request the same bytes, and gives its port."""
-    servers, tasks = [], set()
 
     async def start(answer=b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", tls=None, first=None):
         async def serve(reader, writer):
@@ -24,15 +22,6 @@ async def listener():
                 await reader.readuntil(b"\r\n\r\n")
                 writer.write(answer)
 
-        def accept(*streams):
-            tasks.add(asyncio.create_task(serve(*streams)))
+        return await tcp_server(serve, tls)
 
-        servers.append(await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls))
-        return servers[-1].sockets[0].getsockname()[1]
-
-    yield start
-    for server in servers:
-        server.close()
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    return start
