@@ -171,6 +171,21 @@ async def test_at_the_cap_the_longest_idle_session_goes(notes, serve):
     assert await session_of(first) == kept
 
 
+async def test_at_the_cap_a_session_that_only_lists_makes_room_and_its_list_ends(notes, serve):
+    gateway = await serve({"notes": notes.entry(isolation="session", max_connections=1)})
+    first, second = [await gateway.connect(HANDSHAKE) for _ in range(2)]
+    listing_session = await session_of(first)
+    notes.hold("resources/list")
+    listing = first.start(first.names("resources"))
+    await notes.receives("resources/list")
+
+    assert await session_of(second) != listing_session
+
+    notes.release()
+    assert await listing == ["memo://notes__session"]
+    await until(lambda: notes.sessions[int(listing_session)].closed)
+
+
 @pytest.mark.parametrize("busy", ["call", "parked call", "subscription", "open stream"])
 async def test_at_the_cap_with_none_idle_the_refusal_names_isolation(notes, serve, clock, busy):
     notes.asks_once()

@@ -116,6 +116,11 @@ class Connection(ABC):
     def in_use(self) -> bool:
         return bool(self.waiting or self.held.clients())
 
+    @property
+    def only_lists(self) -> bool:
+        """Whether all that it is used for now, if anything, is lists."""
+        return not (self._uses() or self.held.clients())
+
     def tools_due(self) -> Callable[[], float]:
         """Tells when the tools that may be running now are all past their deadlines."""
         running = [each for each in self.waiting.values() if each.call.method == methods.CALL]

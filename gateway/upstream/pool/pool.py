@@ -23,7 +23,7 @@ closes. `losses` tells a client whose state is gone.
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Protocol
 
 from gateway import clock
@@ -301,9 +301,9 @@ class Pool:
             await wait_while(
                 lambda: self._launching or self._retiring, self._settings.timeouts.connect
             )
-        going = room.needed(
-            self._settings, self.directory, self._launching, self._is_idle, key, alone
-        )
+        # A list is often the gateway's own, and may end before its connection closes.
+        is_idle = partial(self._is_idle, but_for_lists=call.method in methods.USES)
+        going = room.needed(self._settings, self.directory, self._launching, is_idle, key, alone)
         why = "it made room for another session of the same caller"
         closed = [closing for each in going if (closing := self.drop(each, why))]
         self._launching.add(key)
@@ -392,12 +392,13 @@ class Pool:
         self._retiring.add(connection)
         return self._chores.spawn(close())
 
-    def _is_idle(self, connection: Connection) -> bool:
+    def _is_idle(self, connection: Connection, but_for_lists: bool = False) -> bool:
         key = connection.key
         wanted = key in self._awaited or (
             key.is_spare and any(opening.spare == key for opening in self._openings)
         )
-        return not (connection.in_use or connection.watches or wanted)
+        unused = connection.only_lists if but_for_lists else not connection.in_use
+        return unused and not (connection.watches or wanted)
 
     async def _close_idle(self) -> None:
         def listened() -> Counter[Key]:
