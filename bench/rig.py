@@ -15,10 +15,11 @@ import orjson
 from bench import credentials, library_files
 from bench.process import LOAD_CORE, ROOT, SYSTEM_CORE, Process, pinned, running
 from bench.trial import Trial, Upstreams
+from gateway.cli.running.process import KEPT_FREE, LARGE_BLOCK
 
 TOOLS = ROOT / ".tools/bench/bin"
 GATEWAY = Path(sys.executable).with_name("prompt-gateway")
-_ALLOCATOR = ("env", f"MALLOC_MMAP_THRESHOLD_={4 << 20}", f"MALLOC_TRIM_THRESHOLD_={32 << 20}")
+_ALLOCATOR = ("env", f"MALLOC_MMAP_THRESHOLD_={LARGE_BLOCK}", f"MALLOC_TRIM_THRESHOLD_={KEPT_FREE}")
 """As the gateway sets glibc's. Without it, the relay's rate for large replies varies by half."""
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support import until
-from tests.support.running import COMMAND, config_data
+from tests.support.running import COMMAND, config_data, end
 
 
 @dataclass
@@ -65,16 +65,7 @@ class Shell:
         process = await asyncio.create_subprocess_exec(
             *COMMAND, *arguments, cwd=self.folder, env=self.env | (env or {}), **pipes | streams
         )
-
-        async def end():
-            if process.returncode is None:
-                process.terminate()
-                # One that writes to a terminal which nobody reads any more would never end.
-                stuck = asyncio.get_running_loop().call_later(10, process.kill)
-                await process.wait()
-                stuck.cancel()
-
-        self._endings.gateways.push_async_callback(end)
+        self._endings.gateways.push_async_callback(end, process)
         return process
 
     async def __call__(self, *arguments, **env):

@@ -151,9 +151,14 @@ class Process(Running):
 
     async def close(self):
         if self.process:
-            with contextlib.suppress(ProcessLookupError):
-                self.process.terminate()
-                try:
-                    await asyncio.wait_for(self.process.wait(), 10)
-                finally:
-                    self.process.kill()
+            await end(self.process)
+
+
+async def end(process):
+    """Asks a process to end, and fails if it has to be killed."""
+    with contextlib.suppress(ProcessLookupError):
+        process.terminate()
+        try:
+            await asyncio.wait_for(process.wait(), 10)
+        finally:
+            process.kill()

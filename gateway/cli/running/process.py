@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 """Parameters of glibc's mallopt(3)."""
-_LARGE_BLOCK = 4 << 20
-_KEPT_FREE = 32 << 20
+LARGE_BLOCK = 4 << 20
+KEPT_FREE = 32 << 20
 _DESCRIPTORS = 65536
 
 
@@ -47,5 +47,5 @@ def _tune_allocator() -> None:
     than filling them, and ends by keeping freed blocks of up to 32 MiB.
     """
     mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
-    mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
+    mallopt(_M_MMAP_THRESHOLD, LARGE_BLOCK)
+    mallopt(_M_TRIM_THRESHOLD, KEPT_FREE)
