@@ -17,6 +17,8 @@ _NOT_COMPARED = _OF_THE_HOP | {"execution"}
 _NEVER_REWRITTEN = {"text", "structuredContent", "description", "inputSchema", "outputSchema"}
 _CLOCK = re.compile(r"\d+:\d\d:\d\d(\.\d+)?")
 _MOST_RESOURCES = 15
+_ASKED_AT_ONCE = "Try the call again: it will then run alone"
+"""Tours share a process. If two of their calls ask at one moment, both are told this."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,10 @@ class Tour:
         params = {"name": name} | ({"arguments": calls[own]} if calls and calls[own] else {})
         reports = own == "steps" and self._client.sdk != "python-1.6"
         self._client.forget()
-        result = self._attempt(step, "call with progress" if reports else "tools/call", params)
+        action = "call with progress" if reports else "tools/call"
+        result = self._attempt(step, action, params)
+        if _ASKED_AT_ONCE in self.steps[step].get("error", {}).get("message", ""):
+            result = self._attempt(step, action, params)
         if reports and (heard := self._client.heard("progress")):
             self.steps[f"{step} progress"] = {"result": heard}
         self._follow(step, (result or {}).get("content", ()))
