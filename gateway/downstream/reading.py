@@ -29,6 +29,8 @@ _ESCAPED = 12
 _CLIENT_NAME = 64
 _SHORT = 1024
 """A message of no more bytes cannot be over one of the fixed limits."""
+_BACKSLASH = ord("\\")
+_UNMARKED = bytes(byte for byte in range(128) if byte not in b"{[\\")
 
 _Setting = Literal["name_length", "uri_length"]
 
@@ -80,13 +82,10 @@ async def read_in_steps(data: bytes, limits: Limits) -> Message | list[Raw]:
 
 def _is_simple(data: bytes, limits: Limits) -> bool:
     """Whether it is one message in which `_checked` could find nothing, as most are."""
-    return (
-        len(data) <= _SHORT <= limits.fields
-        and data.startswith(b"{")
-        and data.isascii()
-        and data.find(b"\\u") < 0
-        and data.count(b"{") + data.count(b"[") <= limits.nesting
-    )
+    if not (len(data) <= _SHORT <= limits.fields and data[:1] == b"{" and data.isascii()):
+        return False
+    marks = data.translate(None, _UNMARKED)
+    return len(marks) <= limits.nesting and (_BACKSLASH not in marks or b"\\u" not in data)
 
 
 def _checked(data: bytes, limits: Limits) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ import msgspec
 from gateway import clock
 from gateway.protocol.errors import McpError
 
-_REQUEST_IDS = map(f"{os.urandom(5).hex()}-{{:06x}}".format, itertools.count(1))
+_PROCESS = os.urandom(5).hex()
 
 
 class TaskEnd(NamedTuple):
@@ -32,8 +32,7 @@ class Trail(msgspec.Struct, eq=False):
     client: str = ""
     """The name that the application gives itself."""
     began: float = msgspec.field(default_factory=lambda: clock.now())
-    request_id: str = msgspec.field(default_factory=_REQUEST_IDS.__next__)
-    """Joins the audit line, log lines and span. Clients' own ids repeat, so they cannot."""
+    number: int = msgspec.field(default_factory=itertools.count(1).__next__)
     method: str = ""
     """What was done with the target. `get_prompt` is a tool call that gets a prompt."""
     span: Any = None
@@ -53,6 +52,11 @@ class Trail(msgspec.Struct, eq=False):
     """An error or `TOOL_ERROR` that the client got inside a tool's result or a task."""
     waited: float = 0.0
     """Seconds spent waiting for upstreams or the client, which are not the gateway's own."""
+
+    @property
+    def request_id(self) -> str:
+        """Joins the audit line, log lines and span. Clients' own ids repeat, so they cannot."""
+        return f"{_PROCESS}-{self.number:06x}"
 
     def waited_since(self, began: float) -> None:
         self.waited += clock.now() - began

@@ -13,7 +13,6 @@ from functools import cache, lru_cache
 import wreq
 from wreq import exceptions
 
-from gateway.background import keep_in_step
 from gateway.web import base
 from gateway.web.base import Client, Response, TooLargeError, UnsendableError, WebError
 
@@ -135,7 +134,6 @@ class PlainClient(Client):
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
-        await keep_in_step()
         client, verb = self._client, _METHODS[method]
         try:
             if body:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway import clock
 from gateway.protocol import methods
-from gateway.telemetry.records.record import OK, TASK, Record
+from gateway.telemetry.records.record import TASK, Record
 from gateway.telemetry.redact import excerpt
 
 MOST_NAMES = 4000
@@ -37,24 +37,26 @@ class Activity:
         """Oldest first. Equal failures share an entry, so that a flood hides no others."""
 
     def add(self, record: Record) -> None:
+        counts = None
         if record.method == TASK:
-            self._add_failure(record, self._names.get((methods.CALL, _bounded(record.name))))
-            return
-        # Nearly every request is a success with a name that has been seen.
-        counts = self._names.get((record.method, record.name)) if record.outcome == OK else None
-        if counts is None:
-            counts = self._counts_for(record) if record.is_use and record.names_an_entry else None
-            if record.failed:
-                self._add_failure(record, counts)
-        if counts:
-            counts.uses += 1
-            counts.last_used = clock.wall()
+            counts = self._names.get((methods.CALL, _bounded(record.name)))
+        elif record.is_use and record.names_an_entry:
+            counts = self.used(record.method, record.name, record.upstream)
+        if record.failed:
+            self._add_failure(record, counts)
 
-    def _counts_for(self, record: Record) -> _Uses:
-        key = record.method, _bounded(record.name)
+    def used(self, method: str, name: str, upstream: str) -> _Uses:
+        """Count a get, call or read that an upstream has answered."""
+        counts = self._names.get((method, name)) or self._counts_for(method, name, upstream)
+        counts.uses += 1
+        counts.last_used = clock.wall()
+        return counts
+
+    def _counts_for(self, method: str, name: str, upstream: str) -> _Uses:
+        key = method, _bounded(name)
         if key not in self._names and len(self._names) >= MOST_NAMES:
             self._names = dict(self._most_used(MOST_NAMES // 2))
-        return self._names.setdefault(key, _Uses(record.upstream))
+        return self._names.setdefault(key, _Uses(upstream))
 
     def _add_failure(self, record: Record, counts: _Uses | None) -> None:
         if counts:

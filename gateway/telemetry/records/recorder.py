@@ -64,8 +64,13 @@ class Recorder:
             self.metrics.overhead[method,].observe(own)
             self.overhead.append((now, own))
             self._served.append((now, seconds))
-        outcome = trail.failure or outcome
-        ended = self._record(call.caller.name, method, trail, outcome, seconds, call)
+        self.metrics.requests[method,] += 1
+        outcome, ended = trail.failure or outcome, OK
+        if outcome is not OK or trail.task or self.audit.enabled:
+            ended = self._record(call.caller.name, method, trail, outcome, seconds, call)
+        elif trail.upstream and trail.method in methods.USES:
+            # Nothing would keep a whole record of this success.
+            self.activity.used(trail.method, trail.target, trail.upstream)
         if trail.span is not None:
             trail.span.identify(id, trail.request_id)
             error = None if ended in (OK, INPUT_REQUIRED) else ended
@@ -74,6 +79,7 @@ class Recorder:
 
     def refuse(self, caller: str, method: str, trail: Trail, error: McpError) -> None:
         """For a message that was turned away before an adapter took it."""
+        self.metrics.requests[_known(method),] += 1
         self._record(caller, _known(method), trail, error, 0)
 
     def deny(self, status: int) -> None:
@@ -95,7 +101,6 @@ class Recorder:
     ) -> str:
         """Gives the outcome as the audit line has it."""
         metrics, upstream, error, reason = self.metrics, trail.upstream, None, ""
-        metrics.requests[method,] += 1
         if isinstance(outcome, McpError):
             error, reason, outcome = outcome, outcome.reason, str(outcome.code)
             metrics.errors[code_label(error.code), error.source, upstream, method] += 1

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from msgspec import UNSET
 
-from gateway.background import keep_in_step
 from gateway.protocol.claim import SMALL, UNCOUNTED, Claim
 from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.framing import Events, EventTooLargeError
@@ -100,9 +99,7 @@ class Streamable(Transport):
                 raise too_large(self.settings.name, limit) from None
             finally:
                 response.close()
-            message = await self._answer(response, data, id, sink)
-            await keep_in_step()
-            return message
+            return await self._answer(response, data, id, sink)
         finally:
             if self._answers:
                 self._answers.pop(id, None)
