@@ -4,14 +4,13 @@ import asyncio
 import json
 from base64 import urlsafe_b64decode
 
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from gateway.accounts.base import MOST_IN_MEMORY, Accounts
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.exchange import ExchangedCredentials
 from gateway.auth.outbound.token_requests import TokenRequests
 from gateway.auth.outbound.token_store import Vault
-from gateway.bounded import Bounded
 from gateway.config.model import ServerConfig
 from gateway.protocol.call import Call
 from gateway.state.names import digest
@@ -39,7 +38,7 @@ class ExchangedAccounts(Accounts):
         super().__init__(name, server)
         self._requests = TokenRequests(server)
         self._vault = vault
-        self._names: Bounded[str, str] = Bounded(MOST_IN_MEMORY)
+        self._names: FIFOCache[str, str] = FIFOCache(MOST_IN_MEMORY)
         self._accounts: LRUCache[str, ExchangedCredentials] = LRUCache(MOST_IN_MEMORY)
 
     def account(self, call: Call) -> str:

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from cachetools import FIFOCache
+
 from gateway.background import BackgroundTasks
-from gateway.bounded import Bounded
 from gateway.cache.store import Cache
 from gateway.config.model import Config
 from gateway.config.settings import Settings
@@ -94,8 +95,8 @@ class Router:
         self._skills = SkillGuard(self._catalog)
         self.mounts: dict[str, Mount] = {}
         self._warnings = ConfigWarnings(self._may_list)
-        self._views: Bounded[Endpoint, View] = Bounded(_MAX_VIEWS)
-        self._links: Links = Bounded(_MAX_LINKS)
+        self._views: FIFOCache[Endpoint, View] = FIFOCache(_MAX_VIEWS)
+        self._links: Links = FIFOCache(_MAX_LINKS)
         self._merged = self._view(MERGED)
         self._retiring: set[Mount] = set()
         self._tasks = BackgroundTasks()

@@ -4,10 +4,11 @@ import math
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from cachetools import FIFOCache
+
 from gateway import clock
 from gateway.auth.errors import DeniedError
 from gateway.auth.inbound.keys import Keys
-from gateway.bounded import Bounded
 from gateway.config.model import Config, OAuth
 from gateway.config.sections.auth import digest_of
 from gateway.protocol.caller import LOCAL, Caller
@@ -47,7 +48,7 @@ class Authenticator:
         self._oauth = config.auth.oauth
         self._public_url = config.listen.public_url or ""
         self._keys = Keys(config)
-        self._usual = Bounded[str | None, tuple[Caller, float]](_MAX_USUAL)
+        self._usual = FIFOCache[str | None, tuple[Caller, float]](_MAX_USUAL)
         """Recent callers by their header, each with its end. This spares the digest."""
         self._tokens: AccessTokens | None = None
         if self._oauth is not None:

@@ -5,11 +5,11 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 
+from cachetools import FIFOCache
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from gateway.background import paced
-from gateway.bounded import Bounded
 from gateway.config.model import Limits
 from gateway.config.settings import Settings
 from gateway.downstream import reading
@@ -88,7 +88,7 @@ class StatelessAdapter(Adapter):
     ) -> None:
         super().__init__(settings, router, recorder)
         self._sealer = sealer
-        self._usual: Bounded[bytes, _Said] = Bounded(_MAX_USUAL)
+        self._usual: FIFOCache[bytes, _Said] = FIFOCache(_MAX_USUAL)
         self._listening: set[asyncio.Future[None]] = set()
 
     def answer(

@@ -6,8 +6,9 @@ import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+from cachetools import FIFOCache
+
 from gateway import clock
-from gateway.bounded import Bounded
 from gateway.cache.store import CacheEntry
 from gateway.config.settings import Settings
 from gateway.protocol import errors, methods
@@ -81,7 +82,7 @@ class Merger:
         self._settings = settings
         self._metrics = metrics
         self._missed = missed
-        self._answers: Bounded[Hashable, _Answer] = Bounded(_MAX_RECALLED)
+        self._answers: FIFOCache[Hashable, _Answer] = FIFOCache(_MAX_RECALLED)
         self._outdated: list[Hashable] = []
         self._epoch = 0
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from itertools import compress
 from operator import eq
 
-from gateway.bounded import Bounded
+from cachetools import FIFOCache
+
 from gateway.protocol import errors, methods, skills
 from gateway.protocol.call import Call
 from gateway.protocol.caller import Caller
@@ -23,7 +24,7 @@ from gateway.routing.tools.own_tools import OwnTool
 Route = tuple[Mount, str]
 """An upstream, and its own name for what was asked."""
 
-Links = Bounded[tuple[str, bytes], str]
+Links = FIFOCache[tuple[str, bytes], str]
 """The upstream whose result last gave a caller a URI that has no prefix."""
 
 

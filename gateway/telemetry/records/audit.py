@@ -9,8 +9,9 @@ from collections.abc import Callable
 from io import RawIOBase
 from pathlib import Path
 
+from cachetools import FIFOCache
+
 from gateway import clock
-from gateway.bounded import Bounded
 from gateway.config.errors import ConfigError
 from gateway.config.model import Config
 from gateway.telemetry.records.record import Record
@@ -21,7 +22,7 @@ LONGEST_FIELD = 256
 MOST_REMEMBERED = 16_384
 
 
-class _Quoted(Bounded[str, str]):
+class _Quoted(FIFOCache[str, str]):
     """Each text bounded and in JSON's quotes, with nothing but printable ASCII."""
 
     def __init__(self, bound: Callable[[str, int], str]) -> None:
