@@ -19,6 +19,7 @@ from gateway.config.model import Config
 from gateway.config.restart import applicable
 from gateway.config.settings import Settings
 from gateway.downstream.front import Front
+from gateway.downstream.handshake_sessions.replicated_streams import ReplicatedStreams
 from gateway.downstream.handshake_sessions.streams import Streams
 from gateway.downstream.outlet import Outlet
 from gateway.downstream.transports.stdio import StdioFront
@@ -80,9 +81,12 @@ class Core:
         self._lock = _lock(config)
         self._sealer = Sealer(config)
         self._cluster = cluster = cluster_for(config, self._sealer, self.metrics)
-        self._replication = Replication(cluster, self._budget) if cluster.shared else None
+        self._replication: Replication | None = None
+        self._streams = Streams(settings, cluster.replica)
+        if cluster.shared:
+            self._replication = Replication(cluster, self._budget)
+            self._streams = ReplicatedStreams(settings, cluster)
         self._recorder = Recorder(self.metrics, Audit(config), logs_failures=not config.one_off)
-        self._streams = Streams(settings, cluster)
         self._parking = Parking(cluster.replica)
         self._task_holders = TaskHolders(cluster.replica)
         self._directory: AccountDirectory | None = None
@@ -281,12 +285,18 @@ class Gateway(Core):
 
     def __init__(self, config: Config) -> None:
         # The stdio front and the commands that use only the core never load the HTTP server.
+        from gateway.auth.inbound.rates import RateLimiter
+        from gateway.auth.inbound.shared_rates import SharedRateLimiter
         from gateway.console.pages import OperatorPages
         from gateway.downstream.transports.http.routes import HttpFront
         from gateway.downstream.transports.http.server import HttpServer
 
         super().__init__(config)
-        self._restarts = Restarts(self._settings, self._cluster, self.router.restart)
+        self._restarts: Restarts | None = None
+        rates = RateLimiter()
+        if self._replication:
+            self._restarts = Restarts(self._settings, self._cluster, self.router.restart)
+            rates = SharedRateLimiter(self._cluster)
         pages = OperatorPages(self, self._recorder, self._members)
         self._http = HttpFront(
             self.front,
@@ -296,6 +306,7 @@ class Gateway(Core):
             self._cluster,
             self._recorder,
             self._budget,
+            rates,
         )
         self._server: HttpServer | None = HttpServer(self.front, self._http)
         self.metrics.streams.read = lambda: {(): self._http.exchanges.streams}
@@ -323,7 +334,10 @@ class Gateway(Core):
         await self._http.configure()
 
     async def restart(self, name: str) -> None:
-        await self._restarts.everywhere(name)
+        if self._restarts:
+            await self._restarts.everywhere(name)
+        else:
+            self.router.restart(name)
 
     async def drain(self) -> None:
         """The first half of an orderly end; `close` is the second."""
@@ -338,5 +352,6 @@ class Gateway(Core):
         server, self._server = self._server, None
         if server:
             await server.close()
-            await self._restarts.close()
+            if self._restarts:
+                await self._restarts.close()
             await super().close()

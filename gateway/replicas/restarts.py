@@ -34,9 +34,8 @@ class Restarts:
     async def everywhere(self, name: str) -> None:
         at = clock.wall()
         self._apply(name, at)
-        if self._cluster.shared:
-            await self._cluster.put(f"{_TOPIC}:{name}", repr(at).encode(), _LASTS, durable=True)
-            await self._cluster.tell_others(_TOPIC, msgspec.json.encode((name, at)))
+        await self._cluster.put(f"{_TOPIC}:{name}", repr(at).encode(), _LASTS, durable=True)
+        await self._cluster.tell_others(_TOPIC, msgspec.json.encode((name, at)))
 
     async def _heard(self, payload: bytes, emit: Emit) -> bytes:
         name, at = msgspec.json.decode(payload, type=tuple[str, float])

@@ -1,6 +1,7 @@
 import pytest
 
 from gateway.auth.inbound.rates import RateLimiter
+from gateway.auth.inbound.shared_rates import SharedRateLimiter
 from gateway.config.model import Auth
 from gateway.protocol.caller import Caller
 from tests.auth.replicas import Replica, Store
@@ -17,7 +18,7 @@ def hourly(requests, **more):
 @pytest.fixture
 def limiter(endings):
     def make(auth, cluster=None):
-        made = RateLimiter(cluster or Replica())
+        made = SharedRateLimiter(cluster) if cluster else RateLimiter()
         made.configure(auth)
         endings.gateways.push_async_callback(made.close)
         return made

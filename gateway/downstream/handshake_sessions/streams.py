@@ -1,14 +1,10 @@
-"""Messages to a handshake client, and its answers, whichever replica each of them touches."""
+"""Messages to a handshake client, and its answers."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
-
-import orjson
-from msgspec import Raw
 
 from gateway import clock
-from gateway.background import BackgroundTasks, within
+from gateway.background import within
 from gateway.config.settings import Settings
 from gateway.downstream.handshake_sessions.session import ClientSession
 from gateway.protocol import errors, methods, older
@@ -18,100 +14,53 @@ from gateway.protocol.encoding import wire
 from gateway.protocol.encoding.wire import Fields, Message
 from gateway.protocol.errors import McpError
 from gateway.state import names
-from gateway.state.interface import Cluster, Emit, ReplicaGoneError
 
-_NOTHING, _DELIVERED = b"", b"1"
-_LEFT_AFTER = 120
+LEFT_AFTER = 120
 """A client that never had a stream has left once it has been quiet for this long."""
 
 
 class Streams:
     """Sends to a session's stream, and waits for the answers to the questions sent there."""
 
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+    def __init__(self, settings: Settings, replica: str) -> None:
         self._settings = settings
-        self._cluster = cluster
+        self._replica = replica
         self.sessions: dict[str, ClientSession] = {}
         self.asked: dict[tuple[str, object], asyncio.Future[Message]] = {}
-        self._tasks = BackgroundTasks()
-        cluster.serve("stream", self._on_stream)
-        cluster.serve("answer", self._on_answer)
-        cluster.serve("left", self._on_left)
-        cluster.on_recovery(self._record_again)
-
-    def _record_again(self) -> None:
-        """Redis may have missed or lost where the open streams are."""
-        for session in self.sessions.values():
-            if session.stream:
-                self._tasks.spawn(self.opened(session))
 
     async def opened(self, session: ClientSession) -> None:
-        """A session has one stream, the newest, so that it hears each notice once."""
-        if self._cluster.shared and session.stored:
-            await self._relay(session.id, _NOTHING)
-            where, lasts = self._cluster.replica.encode(), self._settings.config.timeouts.session
-            await self._cluster.put(f"stream:{session.id}", where, lasts)
-
-    async def _elsewhere(self, id: str) -> str:
-        """The other replica that had the session's latest stream, or ""."""
-        cluster = self._cluster
-        replica = (await cluster.get(f"stream:{id}") or b"").decode() if cluster.shared else ""
-        return "" if replica == cluster.replica else replica
-
-    async def _relay(self, id: str, message: bytes) -> bool:
-        if replica := await self._elsewhere(id):
-            with suppress(ReplicaGoneError):
-                payload = f"{id} ".encode() + message
-                return await self._cluster.ask(replica, "stream", payload) == _DELIVERED
-        return False
+        """The session has a new stream."""
 
     async def has_left(self, session: str, unused_for: float) -> bool:
         """Most clients end without a word. `unused_for` is since its last call to an upstream."""
-        if replica := await self._elsewhere(session):
-            with suppress(ReplicaGoneError):
-                return bool(
-                    await self._cluster.ask(
-                        replica, "left", wire.encode((session, min(unused_for, _LEFT_AFTER)))
-                    )
-                )
-            return unused_for >= _LEFT_AFTER
         return self._has_left(session, unused_for)
 
-    def _has_left(self, id: str, unused_for: float) -> bool:
-        session, now = self.sessions.get(id), clock.now()
+    def _has_left(self, id: str, unused_for: float, seen_elsewhere: float = 0) -> bool:
+        session = self.sessions.get(id)
         if session is None:
-            return unused_for >= _LEFT_AFTER
+            return unused_for >= LEFT_AFTER
         if session.stream or session.calls:
             return False
-        # With replicas, its latest call may have come through another.
-        last_seen = max(session.seen_at, now - unused_for if self._cluster.shared else 0)
-        return session.stream_closed_at >= last_seen or now - last_seen >= _LEFT_AFTER
-
-    async def _on_left(self, payload: bytes, emit: Emit) -> bytes:
-        return _DELIVERED if self._has_left(*orjson.loads(payload)) else _NOTHING
-
-    async def _on_stream(self, payload: bytes, emit: Emit) -> bytes:
-        id, _, message = payload.partition(b" ")
-        session = self.sessions.get(id.decode())
-        if session is None or session.stream is None:
-            return _NOTHING
-        if not message:
-            session.end_stream()
-            return _NOTHING
-        return _DELIVERED if _send(session, message) else _NOTHING
+        last_seen = max(session.seen_at, seen_elsewhere)
+        return session.stream_closed_at >= last_seen or clock.now() - last_seen >= LEFT_AFTER
 
     async def send(self, id: str, message: bytes) -> bool:
-        session = self.sessions.get(id)
-        if session and session.stream:
-            return _send(session, message)
-        return await self._relay(id, message)
+        return self._send_here(id, message)
 
     def tell(self, session: str, method: str, params: Fields) -> None:
-        message, known = wire.notification(method, params), self.sessions.get(session)
-        if known and known.stream:
-            _send(known, message)
-        elif self._cluster.shared:
-            self._tasks.spawn(self._relay(session, message))
+        self._send_here(session, wire.notification(method, params))
+
+    def _send_here(self, id: str, message: bytes) -> bool:
+        """Log messages outside any call are filtered here, where the session's level is known."""
+        session = self.sessions.get(id)
+        if session is None or session.stream is None:
+            return False
+        if session.level:
+            parsed = wire.parse(message)
+            level = wire.text((parsed.params or {}).get("level"))
+            if parsed.method == methods.LOG and not wants_log(session.level, level):
+                return True
+        return session.stream.send(message)
 
     async def ask(
         self,
@@ -127,7 +76,7 @@ class Streams:
         """
         if known := self.sessions.get(session):
             params = older.question_for(known.revision, method, params)
-        id = names.new_id(self._cluster.replica)
+        id = names.new_id(self._replica)
         answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self.asked[session, id] = answer
         lasts = self._settings.config.timeouts.question
@@ -155,23 +104,11 @@ class Streams:
 
     async def answered(self, session: str, message: Message) -> None:
         """Take a client's answer to where the question was asked."""
-        if waiting := self.asked.get((session, message.id)):
-            if not waiting.done():
-                waiting.set_result(message)
-        elif replica := names.held_elsewhere(self._cluster, str(message.id)):
-            try:
-                await self._cluster.ask(replica, "answer", wire.encode((session, message)))
-            except ReplicaGoneError:
-                text = "The replica that asked this question has gone"
-                raise McpError(errors.INTERNAL_ERROR, text, source="gateway", status=410) from None
-
-    async def _on_answer(self, payload: bytes, emit: Emit) -> bytes:
-        session, message = wire.items(Raw(payload)) or []
-        await self.answered(wire.value(session), wire.parse(message))
-        return _NOTHING
+        if (waiting := self.asked.get((session, message.id))) and not waiting.done():
+            waiting.set_result(message)
 
     async def close(self) -> None:
-        await self._tasks.close()
+        """In one process, nothing goes on in the background."""
 
 
 class UnansweredError(McpError):
@@ -185,13 +122,3 @@ def _kept(reply: Message, claim: Claim) -> Message:
         error = claim.refusal()
         raise UnansweredError(error.code, error.message, source=error.source, reason=error.reason)
     return wire.parse(data)
-
-
-def _send(session: ClientSession, message: bytes) -> bool:
-    """Log messages outside any call are filtered here, where the session's level is known."""
-    if session.level:
-        parsed = wire.parse(message)
-        level = wire.text((parsed.params or {}).get("level"))
-        if parsed.method == methods.LOG and not wants_log(session.level, level):
-            return True
-    return session.stream is not None and session.stream.send(message)

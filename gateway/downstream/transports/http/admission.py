@@ -17,7 +17,6 @@ from gateway.protocol import errors
 from gateway.protocol.caller import Caller, Rules
 from gateway.protocol.errors import RATE_LIMITED, McpError
 from gateway.protocol.reasons import Reason
-from gateway.state.interface import Cluster
 from gateway.telemetry.metrics import Metrics
 
 
@@ -28,12 +27,12 @@ def _profiles(config: Config) -> dict[str, Rules]:
 class Admission:
     """Identifies the caller of each HTTP request, and applies that caller's rate limit."""
 
-    def __init__(self, config: Config, cluster: Cluster, metrics: Metrics) -> None:
+    def __init__(self, config: Config, rates: RateLimiter, metrics: Metrics) -> None:
         self._profiles = _profiles(config)
         self._public_url = config.listen.public_url
         self._metrics = metrics
         self.callers = Authenticator(config)
-        self.rates = RateLimiter(cluster)
+        self.rates = rates
         self.rates.configure(config.auth)
 
     async def configure(

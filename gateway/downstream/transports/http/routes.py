@@ -10,6 +10,7 @@ import orjson
 from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from gateway.auth.errors import DeniedError
+from gateway.auth.inbound.rates import RateLimiter
 from gateway.background import keep_in_step
 from gateway.capacity.budget import Budget
 from gateway.config.errors import ConfigError
@@ -100,6 +101,7 @@ class HttpFront:
         cluster: Cluster,
         recorder: Recorder,
         budget: Budget,
+        rates: RateLimiter,
     ) -> None:
         self._settings, config = settings, settings.config
         self._router = router
@@ -108,7 +110,7 @@ class HttpFront:
         self._front = front
         self._pages = pages
         self._guard = Guard(config)
-        self._admission = Admission(config, cluster, recorder.metrics)
+        self._admission = Admission(config, rates, recorder.metrics)
         self._streamable = StreamableFront(front)
         self.sse = SseFront(front, settings, cluster, budget, self._admission.identify)
         self.exchanges = Exchanges(self._settings)
