@@ -1,3 +1,5 @@
+"""Runs the command as `python -m gateway`."""
+
 from gateway.cli.main import main
 
 main()
