@@ -231,6 +231,24 @@ async def test_the_first_call_waits_until_the_roots_have_taken_effect(stateful, 
         assert await folder(await window(gateway, revision, project)) == project
 
 
+@both_eras
+async def test_the_first_call_waits_for_the_roots_of_a_server_that_is_slow_to_start(
+    stateful, serve, clock, revision
+):
+    server = await stateful("sse", asks=AT_START)
+    server.before_asking = lambda: asyncio.sleep(0.02)
+    gateway = await serve({"up": server.entry()})
+    up, greeted = server.upstream, server.upstream.count("initialize")
+    up.hold("initialize")
+    client = await window(gateway, revision, A, stream=False)
+    looking = client.start(folder(client))
+    await up.receives("initialize", greeted + 1)
+    clock.advance(2)
+    up.release()
+
+    assert await looking == A
+
+
 async def test_a_call_that_waits_for_a_person_never_gets_another_windows_roots(stateful, serve):
     async def where(call):
         if call.arguments.get("confirm"):

@@ -54,6 +54,10 @@ class SessionRoots:
         """Whether the server may yet ask for roots that are not known."""
         return self.declared and self.given is None
 
+    def opened(self) -> None:
+        """The server may ask from now on, however long its program has taken to start."""
+        self._opened_at = clock.now()
+
     def cannot_be_kept(self) -> None:
         """The server keeps no sessions, so each of its requests for roots is a plain question."""
         self.declared, self._settled = False, True

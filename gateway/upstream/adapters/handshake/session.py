@@ -88,6 +88,7 @@ class Session(Connection):
         if not self.has_state:
             self._roots.cannot_be_kept()
         self.for_all = not self.has_state or self.settings.server.isolation == "shared"
+        self._roots.opened()
         try:
             await transport.send(wire.notification(methods.INITIALIZED))
         except Fault as fault:
