@@ -27,6 +27,8 @@ WARM_UP = 3000
 """Requests before the starting level is read, so that lazy imports and caches are behind it."""
 WINDOWS_SHARE = 0.05
 """The part of all requests that goes to the stateful upstreams."""
+LOSS_COMES = 120
+"""Seconds for which a storm goes on, at most, if no window has lost its state yet."""
 SESSIONS_END = 10
 """Seconds in which the last tasks expire, and then their sessions have been idle for too long."""
 SOCKETS_END = 9
@@ -64,8 +66,8 @@ class Soak:
         self.crowds = []
         self.seed, self.random, self.faults = seed, random.Random(seed), collections.Counter()
 
-    def servers(self):
-        return {each.name: each.entry() for each in self.upstreams}
+    def servers(self, stormy=False):
+        return {each.name: each.entry(stormy) for each in self.upstreams}
 
     async def run(self, requests):
         async with contextlib.AsyncExitStack() as endings:
@@ -105,9 +107,17 @@ class Soak:
         share = round(requests * WINDOWS_SHARE)
         await asyncio.gather(traffic.send(requests - share), windows.send(share))
 
+    async def send_until_state_is_lost(self, requests):
+        """Only by chance does a fault strike a session that its window uses again."""
+        await self.send(requests, stormy=True)
+        windows, until = self.crowds[1], time.monotonic() + LOSS_COMES
+        while not windows.outcomes["reset with notice"] and time.monotonic() < until:
+            await windows.send(windows.CLIENTS * windows.VISIT)
+
     async def storm(self, requests):
         traffic, windows = self.crowds
-        began, sending = time.monotonic(), asyncio.create_task(self.send(requests, stormy=True))
+        began = time.monotonic()
+        sending = asyncio.create_task(self.send_until_state_is_lost(requests))
         await asyncio.gather(sending, self.harm(sending), self.reload(sending))
         print(f"{requests:,} requests in {time.monotonic() - began:.0f} s:")
         for counts in (traffic.outcomes, windows.outcomes, self.faults):
@@ -135,7 +145,7 @@ class Soak:
         for round in itertools.count():
             if (await asyncio.wait([sending], timeout=1.5))[0]:
                 break
-            servers = self.servers()
+            servers = self.servers(stormy=True)
             replaced, retuned = self.random.sample(list(servers.values()), 2)
             replaced["env" if "command" in replaced else "headers"] = {"Round": str(round)}
             retuned["max_queued"] = 1000 + round

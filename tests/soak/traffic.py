@@ -76,9 +76,6 @@ class Traffic:
             # A frozen upstream holds its callers up, so it must not get most of them.
             well = self.random.random() < 0.75
             upstream = self.random.choice([each for each in self.upstreams if each.well == well])
-            if kind in ("ask", "leave") and self._holds_questions(upstream):
-                # A call may then wait for longer than a sick upstream's time-out allows.
-                kind = kind if well or self.stormy else "call"
             tokens.add(token := next(TOKENS))
             outcome = await self._checked(client, kind, upstream, token)
             self.outcomes[outcome] += 1

@@ -45,9 +45,10 @@ class Upstream:
         bound.bind(("127.0.0.1", port))
         return bound
 
-    def entry(self):
+    def entry(self, stormy=False):
         # A window's first call may have to start a process.
-        settings = {} if self.well else {"call_timeout": 3 if self.stateful else 1}
+        short = {"call_timeout": 3 if self.stateful else 1}
+        settings = short if stormy and not self.well else {}
         if self._reserved is None:
             return {"command": sys.executable, "args": ["-IS", *self.arguments], **settings}
         return {"url": f"http://127.0.0.1:{self._reserved.getsockname()[1]}/mcp", **settings}
