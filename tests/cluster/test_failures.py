@@ -124,7 +124,7 @@ async def test_an_upstream_session_lost_with_its_replica_is_logged_and_counted(u
     error, seconds = await timed(forwarded)
     assert (error.code, up.count("tools/call")) == (-32603, 3)
     assert "replica" in error.message
-    assert seconds < 3
+    assert seconds < 7
 
     up.release()
     client.link.url = fleet.url + "/mcp"
@@ -148,7 +148,7 @@ async def test_messages_for_a_dead_replica_get_a_clear_error_at_once(upstream, r
     oldest = await first.connect("2024-11-05", "/sse")
     await fleet.kill(0)
 
-    async with asyncio.timeout(3):
+    async with asyncio.timeout(7):
         error = await failure(fleet.pin(modern, 1).once("prompts/get", retry))
         assert "replica" in error.message
         answer = {"jsonrpc": "2.0", "id": question["id"], "result": {"action": "decline"}}

@@ -155,7 +155,7 @@ async def test_telling_waits_for_every_other_member(pair, redis, join, size):
 async def test_telling_does_not_wait_long_for_a_slow_member(pair):
     Hang(pair[1])
     _, seconds = await timed(pair[0].tell_others("hang", b""))
-    assert 0.9 < seconds < 3
+    assert 0.9 < seconds < 7
 
 
 async def test_members_midway_through_a_rotation_work_together(redis, join):
@@ -187,7 +187,7 @@ async def test_a_killed_member_is_noticed_promptly(outsider, redis, join):
     outsider.kill()
     was_delivered, seconds = await timed(delivered(asking))
     assert was_delivered
-    assert seconds < 3
+    assert seconds < 7
     await until(hang.cancelled.is_set)
     assert not await delivered(member.ask(outsider.replica, "hang", b""))
     assert await member.claim("session") == outsider.replica

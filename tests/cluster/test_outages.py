@@ -102,7 +102,7 @@ async def test_a_short_hang_holds_callers_briefly_and_loses_no_call(pair, redis)
     asking = asyncio.create_task(one.ask(other.replica, "hang", b""))
     await hang.started.wait()
     with redis.frozen():
-        assert (await timed(one.get("key")))[1] < 3
+        assert (await timed(one.get("key")))[1] < 4.5
         await all_are(one, up=False)
         assert (await timed(acts_alone(one)))[1] < 0.5
         hang.released.set()

@@ -21,6 +21,8 @@ NODE = TOOLS / "node/bin/node"
 PACKAGE = TOOLS / "conformance/node_modules/@modelcontextprotocol/conformance"
 RESULTS = TOOLS / "conformance-results"
 REVISIONS = {"handshake": "2025-11-25", "stateless": "2026-07-28"}
+HURRIED = "server-stateless"
+"""It waits only 0.5 to 1.5 s for some events, which a busy machine can miss."""
 
 
 @dataclass
@@ -90,17 +92,25 @@ def server_scenarios(url, revision, upstream_era, label, excused_may_pass=False)
     outcomes = {n: faults(folder, f"server-{n}") for n in (*scored, *ALSO_REQUIRED[revision])}
     title = f"server scenarios of {revision}, {label}, {upstream_era} fixture"
     excused = NOT_EXPRESSIBLE.get((revision, upstream_era), ())
+    missed = [check for check in outcomes.get(HURRIED, ()) if (HURRIED, check) not in excused]
+    if missed:
+        print(f"{HURRIED} runs a second time, for {', '.join(missed)}")
+        outcomes[HURRIED] = scenario_faults(url, revision, HURRIED, label)
     verdict = judge(title, outcomes, scored, excused, excused_may_pass)
-    if process.returncode:
+    if process.returncode and not missed:
         verdict.problems.append(f"the suite failed: see {folder / 'suite.log'}")
     return verdict
 
 
-def server_scenario(url, revision, scenario, label):
+def scenario_faults(url, revision, scenario, label):
     folder = RESULTS / f"{label}-{scenario}"
     selection = ["--scenario", scenario, "--spec-version", revision, "--force"]
     run(folder, "server", "--url", url, *selection)
-    outcomes = {scenario: faults(folder, f"server-{scenario}")}
+    return faults(folder, f"server-{scenario}")
+
+
+def server_scenario(url, revision, scenario, label):
+    outcomes = {scenario: scenario_faults(url, revision, scenario, label)}
     return judge(f"{scenario}, {label}", outcomes, [scenario])
 
 

@@ -30,6 +30,8 @@ WITH_TASKS_EXTENSION = {
     "fastmcp": [python("fastmcp-tasks"), SCRIPTS / "client_fastmcp.py"],
 }
 PATIENCE = 30
+PATIENT = {"list_wait": PATIENCE, "start_wait": PATIENCE, "connect": 10}
+"""A gateway's time-outs, since all its servers start at once."""
 
 
 class Refused(Exception):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.conformance import processes
-from tests.interop.clients import connected
+from tests.interop.clients import PATIENT, connected
 from tests.interop.servers import http_servers, stdio_servers
 
 
@@ -13,7 +13,7 @@ def front(tmp_path_factory):
     folder = tmp_path_factory.mktemp("interop")
     with (
         http_servers(folder) as remote,
-        processes.gateway(stdio_servers(folder) | remote, folder / "gateway.log") as url,
+        processes.gateway(stdio_servers(folder) | remote, folder / "gateway.log", **PATIENT) as url,
     ):
         yield url.removesuffix("/mcp")
 

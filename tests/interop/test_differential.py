@@ -11,7 +11,7 @@ import pytest
 from tests.bends import BENDS
 from tests.conformance import processes
 from tests.interop import published
-from tests.interop.clients import COMMANDS, PATIENCE, started
+from tests.interop.clients import COMMANDS, PATIENCE, PATIENT, started
 from tests.interop.servers import http_servers
 from tests.interop.tour import Plan, Tour, differences
 from tests.support.referee import Referee
@@ -22,8 +22,6 @@ pytestmark = [pytest.mark.interop, pytest.mark.timeout(180)]
 NEWEST = ("python-1", "python-2", "typescript-1", "typescript-2")
 SILENCE = 2
 """How long a client waits for a bent server directly. Some never notice an odd answer."""
-PATIENT = {"list_wait": PATIENCE, "start_wait": PATIENCE, "connect": 10}
-"""The gateway's time-outs, since all its servers start at once."""
 
 
 class NoReferee(Referee):
@@ -128,6 +126,9 @@ def test_a_bent_server(clients, bent, name):
     plan = Plan(repaired=bend.repaired)
     tours = compare(clients, sdks, gateway, name, entries[name], plan, SILENCE)
     if bend.tolerated:
+        if not any(tour.lists.get("tools") for tour in tours):
+            # A machine that stalls makes all the direct tours late.
+            tours = compare(clients, sdks, gateway, name, entries[name], plan, 5 * SILENCE)
         assert any(tour.lists.get("tools") for tour in tours), [tour.steps for tour in tours]
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.conformance import processes
-from tests.interop.clients import connected
+from tests.interop.clients import PATIENT, connected
 from tests.interop.servers import EVERYTHING, command, http_servers, launched
 
 pytestmark = pytest.mark.interop
@@ -22,7 +22,7 @@ def front(tmp_path_factory):
     programs = {label: launched(*command(label)) for label in labels if label.endswith("-stdio")}
     with (
         http_servers(folder, labels) as remote,
-        processes.gateway(programs | remote, folder / "gateway.log") as url,
+        processes.gateway(programs | remote, folder / "gateway.log", **PATIENT) as url,
     ):
         yield url.removesuffix("/mcp")
 

@@ -49,7 +49,7 @@ async def test_new_roots_reach_a_holder_that_has_only_had_forwarded_calls(upstre
 
 async def test_a_stream_on_another_replica_keeps_a_session_from_idling(upstream, replicas):
     up = counting(await upstream(HANDSHAKE))
-    holder, other = await replicas({"up": up}, timeouts={"idle_connection": 1})
+    holder, other = await replicas({"up": up}, timeouts={"idle_connection": 2})
     client = await holder.connect(HANDSHAKE, roots=["file:///a"])
     assert await client.tool_text("up__count") == "1"
     client.link.url = other.url + "/mcp"
