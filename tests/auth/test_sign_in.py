@@ -74,6 +74,16 @@ async def test_a_stream_ends_with_its_token(serve, servers, provider, clock, rev
     assert (await client.post(client.message("prompts/list"), renewed)).status == 200
 
 
+async def test_a_client_is_told_not_to_reuse_the_connection_of_such_a_stream(
+    serve, servers, provider, clock
+):
+    oauth = {"issuer": provider.issuer, "audiences": ["gateway"]}
+    gateway = await serve(servers, auth={"oauth": oauth})
+    client = await gateway.connect(HANDSHAKE, key=provider.token("gateway", exp=clock.wall() + 2))
+    ended = await (await client.listen())
+    assert ended.headers.get("Connection") == "close"
+
+
 @pytest.mark.parametrize("path", ["/mcp", "/sse"])
 async def test_a_renewed_token_has_its_own_scopes_in_an_old_session(serve, servers, provider, path):
     servers["db"].resource("memo://rows")

@@ -141,6 +141,9 @@ class Exchange(Outlet):
         try:
             if self._response is None:
                 self._response = StreamResponse(headers={**_EVENTS, **(self.headers or {})})
+                if self._expiry:
+                    # The connection closes with the token, so the client must not reuse it.
+                    self._response.force_close()
                 await self._response.prepare(self.request)
             while self._queue:
                 data, self._queue, self._backlog = b"".join(self._queue), [], 0
