@@ -221,6 +221,47 @@ async def test_after_a_crash_the_owner_alone_is_told_once(stateful, serve, caplo
     assert SAYS_LOST.search(caplog.text)
 
 
+@pytest.mark.parametrize(
+    ("revision", "isolation", "second"), [(HANDSHAKE, "caller", ANN), (STATELESS, "shared", BOB)]
+)
+@pytest.mark.parametrize("cause", ["a crash", "two crashes", "a reload"])
+async def test_each_client_of_a_lost_session_is_told_once(
+    stateful, serve, revision, isolation, second, cause
+):
+    server = await stateful()
+    gateway = await serve({"up": server.entry(isolation=isolation)}, auth=TWO_CALLERS)
+    one, other = [await window(gateway, revision, key=key) for key in (ANN, second)]
+    assert await count(other) == 1
+
+    last = await call(one, "count")
+    if cause == "a reload":
+        entry = server.entry(isolation=isolation, env={"NEW": "1"})
+        await gateway.apply({"up": entry}, auth=TWO_CALLERS)
+    else:
+        await crash(gateway, server, last)
+    if cause == "two crashes":
+        await crash(gateway, server, await call(one, "count"))
+
+    newcomer = await window(gateway, HANDSHAKE, key=ANN)
+    reports = [await call(client, "count") for client in (one, newcomer, other, one, other)]
+    assert [each["restarted"] for each in reports] == [True, False, True, False, False]
+
+
+async def test_a_notice_waits_for_its_client_while_sessions_come_and_go(stateful, serve, clock):
+    server = await stateful()
+    gateway = await serve({"up": server.entry(lazy=True)}, timeouts=OFTEN)
+    one, other = [await window(gateway, HANDSHAKE) for _ in range(2)]
+    await count(other)
+    await crash(gateway, server, await call(one, "count"))
+    assert (await get(one))["restarted"]
+
+    clock.advance(125)
+    await gateway.reaches("up", connections=0)
+
+    told = [(await get(client))["restarted"] for client in (one, other, other)]
+    assert told == [False, True, False]
+
+
 async def test_a_call_that_fails_after_a_loss_says_so(stateful, serve):
     server = await stateful()
     gateway = await serve({"up": server.entry()})

@@ -2,7 +2,8 @@
 
 A session that runs a tool leaves a mark in the store, under its key. So when a key gets another
 session and its mark is there, state was lost, however that came about: a crash, the idle limit, a
-reload, a restart of the gateway, a lost replica, or a session that passed to another client.
+reload, a restart of the gateway, a lost replica, or a session that passed to another client. The
+key's next client is told, and so is each one that the mark names as having run a tool.
 
 A lazy program of the stateless era may keep things too. Each replica has its own, so it leaves no
 mark, and only its stop is told.
@@ -10,7 +11,11 @@ mark, and only its stop is told.
 
 import hashlib
 import logging
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
+from cachetools import LRUCache
 from msgspec import Raw
 
 from gateway import clock
@@ -31,7 +36,26 @@ log = logging.getLogger(__name__)
 
 _LASTS, _RENEW_AFTER = 86400, 3600
 _LOST, _TOLD = b"lost", b"told"
-"""Until its session closes, a mark names the process that holds the session."""
+"""A mark's first word. Until its session closes, that word names the process that holds it."""
+_NEXT = b"next"
+"""Stands for whichever client comes next."""
+_MOST_CLIENTS = 1000
+
+
+def _client(call: Call) -> bytes:
+    return hashlib.sha256(wire.encode((call.caller.name, call.session))).hexdigest()[:12].encode()
+
+
+@dataclass(slots=True)
+class _Held:
+    """The state in one open session."""
+
+    key: Key
+    marked_at: float = -math.inf
+    clients: LRUCache[tuple[str, str], bytes] = field(
+        default_factory=lambda: LRUCache(_MOST_CLIENTS)
+    )
+    """Those that have run a tool, by caller and handshake session."""
 
 
 class Losses:
@@ -45,11 +69,11 @@ class Losses:
         self._durable = settings.marks_last
         self._count = count
         self._chores = chores
-        self._own = b"held by " + store.replica.encode()
-        self._marked: dict[Connection, tuple[Key, float]] = {}
+        self._own = b"held-by-" + store.replica.encode()
+        self._marked: dict[Connection, _Held] = {}
         self._stateless_stopped = False
-        self.untold: set[Connection] = set()
-        """The sessions whose clients are yet to be told."""
+        self.untold: dict[Connection, set[bytes]] = {}
+        """The clients of each session that are yet to be told."""
 
     def record(self, why: str) -> None:
         log.warning("A session's state was lost: %s", why, extra=self._settings.log_extra)
@@ -60,7 +84,13 @@ class Losses:
         owner = "" if self._durable else self._store.replica
         return "state:" + hashlib.sha256(wire.encode((owner, self._settings.name, key))).hexdigest()
 
-    def _mark(self, key: Key, value: bytes) -> None:
+    def _mark(self, connection: Connection, word: bytes) -> None:
+        held = self._marked.get(connection)
+        ran: Iterable[bytes] = held.clients.values() if held else ()
+        clients = dict.fromkeys((*ran, *self.untold.get(connection, ())))
+        clients.pop(_NEXT, None)
+        key = held.key if held else connection.key
+        value = b" ".join((word, *list(clients)[:_MOST_CLIENTS]))
         self._chores.spawn(self._store.put(self._name(key), value, _LASTS, durable=self._durable))
 
     async def earlier_state(self, key: Key) -> bytes | None:
@@ -76,41 +106,56 @@ class Losses:
     def assigned(self, connection: Connection, earlier: bytes | None) -> None:
         """The connection has a new key, whose `earlier_state` is given."""
         self.closed(connection)
-        if earlier or self._stateless_stopped:
-            self.untold.add(connection)
-        if earlier not in (None, _LOST, self._own):
+        word, *clients = (earlier or _TOLD).split()
+        if word != _TOLD or self._stateless_stopped:
+            clients.append(_NEXT)
+        if clients:
+            self.untold[connection] = set(clients)
+        if word not in (_TOLD, _LOST, self._own):
             self.record("it ended with the gateway process that held it")
-            self._mark(connection.key, _LOST)
+            self._mark(connection, _LOST)
 
     def bound(self, connection: Connection, unbound: Key, alone: bool) -> None:
         """A shared session now has roots. Unless `alone`, others' tools may have run in it."""
-        if self._marked.pop(connection, None) is not None:
-            self.holds_state(connection)
+        if held := self._marked.get(connection):
+            held.key = connection.key
+            self._mark(connection, self._own)
             if alone:
                 self.forget(unbound)
 
-    def holds_state(self, connection: Connection) -> None:
-        now = clock.now()
-        if connection not in self._marked or now - self._marked[connection][1] > _RENEW_AFTER:
-            self._marked[connection] = connection.key, now
-            self._mark(connection.key, self._own)
+    def holds_state(self, connection: Connection, call: Call) -> None:
+        now, client = clock.now(), (call.caller.name, call.session)
+        if (held := self._marked.get(connection)) is None:
+            held = self._marked[connection] = _Held(connection.key)
+        if call.method == methods.CALL and held.clients.get(client) is None:
+            held.clients[client] = _client(call)
+        elif now - held.marked_at <= _RENEW_AFTER:
+            return
+        held.marked_at = now
+        self._mark(connection, self._own)
 
     def forget(self, key: Key) -> None:
         self._chores.spawn(self._store.delete(self._name(key)))
 
     def closed(self, connection: Connection) -> None:
-        if marked := self._marked.pop(connection, None):
-            self._mark(marked[0], _LOST)
+        if connection in self._marked:
+            self._mark(connection, _LOST)
+            del self._marked[connection]
         self._stateless_stopped |= bool(connection.tools_run) and not connection.has_state
-        self.untold.discard(connection)
+        self.untold.pop(connection, None)
 
     def _tells(self, connection: Connection, call: Call) -> bool:
         if connection not in self.untold or call.method not in methods.USES:
             return False
-        self.untold.remove(connection)
+        untold, told = self.untold[connection], {_NEXT, _client(call)}
+        if untold.isdisjoint(told):
+            return False
+        untold -= told
+        if not untold:
+            del self.untold[connection]
         self._stateless_stopped = False
         if connection.has_state and connection not in self._marked:
-            self._mark(connection.key, _TOLD)
+            self._mark(connection, _TOLD)
         return True
 
     @property

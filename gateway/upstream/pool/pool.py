@@ -169,7 +169,7 @@ class Pool:
         if not connection.has_state:
             return
         if connection.tools_run:
-            self._losses.holds_state(connection)
+            self._losses.holds_state(connection, call)
         if latest and latest is not self.directory.lister(call):
             # Its clients' lists now come from another session.
             self._observer.changed(latest, methods.KINDS, False)
