@@ -154,6 +154,23 @@ async def test_a_sole_owner_changes_its_roots_and_keeps_its_state(stateful, serv
     assert await folder(await window(gateway, HANDSHAKE, A)) == A
 
 
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(("asks", "moves"), [(AT_START, True), (ONLY_AT_START, False)])
+async def test_the_first_call_after_a_change_of_roots_has_them(
+    stateful, serve, stream, asks, moves
+):
+    server = await stateful(asks=asks)
+    owner = await window(await serve({"up": server.entry()}), HANDSHAKE, A, stream=stream)
+    assert await count(owner) == 1
+
+    for number, project in enumerate((B, A, B), start=2):
+        owner.roots = [project]
+        await owner.notify("notifications/roots/list_changed")
+
+        after = await call(owner, "count")
+        assert (after["folder"], after["count"]) == (project if moves else A, number)
+
+
 async def test_a_stateless_client_is_asked_before_each_get_call_and_read(stateful, serve):
     gateway = await serve({"up": (await stateful(asks=AT_START)).entry()})
     client = await window(gateway, STATELESS, A)

@@ -54,6 +54,11 @@ class SessionRoots:
         """Whether the server may yet ask for roots that are not known."""
         return self.declared and self.given is None
 
+    @property
+    def known(self) -> bool:
+        """Whether the owner has given its roots, and has not changed them since."""
+        return self.given is not None and not self._outdated
+
     def opened(self) -> None:
         """The server may ask from now on, however long its program has taken to start."""
         self._opened_at = clock.now()
@@ -75,7 +80,7 @@ class SessionRoots:
         young = clock.now() - self._opened_at < _ASKS_WITHIN
         self._habits.asked_for_roots(at_start=not has_served or (young and not in_a_call))
         self._asked.set()
-        known = self._ownerless or (self.given is not None and not self._outdated)
+        known = self._ownerless or self.known
         if known:
             self.answer(question)
         return known
@@ -128,10 +133,10 @@ class SessionRoots:
     def _announce(self) -> None:
         self._send(wire.notification(methods.ROOTS_CHANGED))
 
-    # The first call.
+    # The first call, and the first after a change that the server has not learned of.
 
     def ready_for(self, roots: Roots | None) -> bool:
-        return self._settled and (roots is None or self.given is not None)
+        return self._settled and (roots is None or self.known)
 
     async def settle(self, roots: Roots | None) -> bool:
         """False if the server cannot be made to take these roots."""
@@ -139,10 +144,16 @@ class SessionRoots:
             if self.ready_for(roots):
                 return True
             self._settled = self._ownerless = False
-            if roots is not None and self.given is None:
-                self.given = roots
+            before = self.given
+            if roots is not None and before is None:
+                self.given, self._outdated = roots, False
                 self._answer_held()
-            if self.given and self._told_none and self.given.digest != NO_ROOTS.digest:
+            if roots is not None and before is not None and self._outdated:
+                self.owner_gave(roots)
+                if roots.digest != before.digest:
+                    # If it ignores this, it would ignore its client too.
+                    await self._asks_after_notice()
+            elif self.given and self._told_none and self.given.digest != NO_ROOTS.digest:
                 if not await self._asks_again():
                     return False
             elif not self._asked.is_set():
@@ -152,12 +163,15 @@ class SessionRoots:
             self._settled = True
             return True
 
+    async def _asks_after_notice(self) -> bool:
+        self._asked.clear()
+        self._announce()
+        await wait_at_most(self._asked.wait(), _ASKS_WITHIN)
+        return self._asked.is_set()
+
     async def _asks_again(self) -> bool:
         if not self._habits.ignores_roots_notice:
-            self._asked.clear()
-            self._announce()
-            await wait_at_most(self._asked.wait(), _ASKS_WITHIN)
-            if self._asked.is_set():
+            if await self._asks_after_notice():
                 return True
             self._habits.ignored_roots_notice()
         return False

@@ -104,7 +104,7 @@ class Session(Connection):
 
     @property
     def has_roots(self) -> bool:
-        return self._roots.given is not None
+        return self._roots.known
 
     @property
     def binding(self) -> bool:
