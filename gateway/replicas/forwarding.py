@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from gateway.background import BackgroundTasks, backoff
-from gateway.protocol import errors, methods
+from gateway.protocol import errors, methods, tasks
 from gateway.protocol.call import Call, InputRequired, Reply
 from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
@@ -164,6 +164,8 @@ class Forwarding(Wrapper):
         if call.method in methods.ABOUT_A_TASK:
             if self.shares_answers:
                 return await super().call(call)
+            if await self._replication.cluster.has_ended(replica):
+                raise tasks.lost()
             what = "runs this task through a replica that cannot be reached"
             raise self._settings.fault(Cause.UNREACHABLE, what)
         message = "The replica that held this call has gone; send it again without requestState"

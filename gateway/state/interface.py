@@ -63,6 +63,9 @@ class Cluster(Store, Protocol):
         tell, so any other answer shows that its claim has ended.
         """
 
+    async def has_ended(self, replica: str) -> bool:
+        """Whether another replica has stopped, or let its lease run out. False if unknown."""
+
     async def release(self, key: str) -> None:
         """Give up a claim, if this replica holds it."""
 

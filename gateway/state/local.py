@@ -90,6 +90,9 @@ class LocalCluster:
     async def holder(self, key: str, known: str = "") -> str | None:
         return None
 
+    async def has_ended(self, replica: str) -> bool:
+        return True
+
     async def release(self, key: str) -> None:
         pass
 

@@ -1,5 +1,7 @@
 """Each request about a task may reach another replica."""
 
+import re
+
 import pytest
 
 from tests.support import ERAS, HANDSHAKE, STATELESS, failure, form
@@ -51,4 +53,20 @@ async def test_a_stateless_upstreams_task_outlives_its_replica(runners, replicat
     fleet.pin(client, 1)
 
     assert await tasks["stateless"].status() == "working"
-    assert "replica that cannot be reached" in (await failure(tasks["session"].status())).message
+    assert "The task is lost" in (await failure(tasks["session"].status())).message
+
+
+async def test_a_task_is_counted_until_its_replicas_lease_ends(runners, replicate):
+    fleet = await replicate({"ci": runners["session"].upstream}, count=2, limits={"tasks": 1})
+    client = fleet.pin(await fleet.connect(HANDSHAKE), 0)
+    await client.call("ci__ping")
+    name = (await fleet.replicas[0].status())["cluster"]["replica"]
+    task = await start(fleet.pin(client, 1), "ci__deploy")
+
+    await fleet.kill(0)
+    # A slow machine may already have let the lease run out.
+    assert re.search("cannot be reached|is lost", (await failure(task.status())).message)
+    fleet.redis.expire(f"*:alive:{name}")
+
+    assert (await failure(task.status())).code == -32602
+    assert await (await start(client, "ci__deploy")).status() == "working"

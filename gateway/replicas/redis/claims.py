@@ -16,10 +16,7 @@ _FIND = f"""{LEASES}
 local prefix, me, known = unpack(ARGV)
 local holder = redis.call('GET', KEYS[1])
 if not holder and known ~= '' and patient(prefix, me) then holder = known end
-if holder and holder ~= me then
-    local state = lease(prefix, holder)
-    if state == LASTS or (not state and patient(prefix, me)) then return holder end
-end
+if holder and holder ~= me and lasts(prefix, holder, me) then return holder end
 """
 """Gives the other replica that holds the claim, if one does."""
 _CLAIM = f"""{_FIND}

@@ -91,6 +91,12 @@ class RedisCluster:
     async def holder(self, key: str, known: str = "") -> str | None:
         return await self._claims.holder(key, known)
 
+    async def has_ended(self, replica: str) -> bool:
+        try:
+            return not await presence.lasts(self._link, replica)
+        except AwayError:
+            return False
+
     async def release(self, key: str) -> None:
         await self._claims.release(key)
 

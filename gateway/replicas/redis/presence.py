@@ -20,6 +20,10 @@ local function patient(prefix, replica)
     return not lease(prefix, replica) or redis.call('EXISTS', prefix .. 'patient:' .. replica) == 1
 end
 local LASTS, RESIGNED = '1', '0'
+local function lasts(prefix, replica, me)
+    local state = lease(prefix, replica)
+    return state == LASTS or (not state and patient(prefix, me))
+end
 """
 """Lua for scripts to start with."""
 
@@ -32,12 +36,17 @@ if before and reconnected == '0' then return 1 end
 if started == '1' then redis.call('SET', prefix .. 'patient:' .. replica, 1, 'PX', length) end
 return 0
 """
+_LASTS = f"{LEASES}return lasts(unpack(ARGV)) and 1 or 0"
 
 
 async def renew(link: Link, *, started: bool, reconnected: bool) -> bool:
     """False after a break: a new connection, a lease that had run out, or a Redis that forgot."""
     arguments = link.prefix, link.replica, LEASE_MS, int(started), int(reconnected)
     return bool(await link.call("EVAL", _RENEW, 0, *arguments))
+
+
+async def lasts(link: Link, replica: str) -> bool:
+    return bool(await link.call("EVAL", _LASTS, 0, link.prefix, replica, link.replica))
 
 
 async def resign(link: Link) -> None:
