@@ -40,6 +40,8 @@ PROGRESS = "prompt-gateway/progress"
 """In a task: the params of the last progress that its server has reported."""
 NOT_FAILED = "prompt-gateway/not-failed"
 """In a task: its server has the older form, and calls it completed in spite of `isError`."""
+REFUSED = "prompt-gateway/refused"
+"""In a backend's reply to a cancellation: the error of a server that has the older form."""
 
 _PAYLOADS = {INPUT_REQUIRED: "inputRequests", COMPLETED: "result", FAILED: "error"}
 _OLDER_NAMES = {"ttlMs": "ttl", "pollIntervalMs": "pollInterval"}

@@ -45,6 +45,8 @@ class Habits:
         """The tools, prompts and resources that were running when a question went astray."""
         self.asks_singly: LRUCache[Hashable, None] = LRUCache(_MAX_LONE)
         """Those that have been seen to wait for each answer before they ask more."""
+        self.omits_task = False
+        """Whether a task has asked a question without naming itself, as it should."""
 
     async def recall(self) -> None:
         """Take up what earlier runs and other replicas have learned."""

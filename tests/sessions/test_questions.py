@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from tests.sessions.windows import begin, call, forms, window
-from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, until
+from tests.support import ANN, BOB, ERAS, HANDSHAKE, STATELESS, TWO_CALLERS, form, until
 
 both_eras = pytest.mark.parametrize("revision", ERAS)
 
@@ -143,6 +143,31 @@ async def test_an_open_question_does_not_hold_up_another_windows(server, two_win
     assert (forms(a), forms(b)) == (["First?"], ["Second?"])
 
 
+@both_eras
+async def test_a_second_question_does_not_go_to_a_window_that_is_only_busy(
+    server, two_windows, revision
+):
+    async def twice(call):
+        first = asyncio.create_task(call.session.ask(form("First?")))
+        await until(lambda: "b" in server.arrived)
+        second = asyncio.create_task(call.session.ask(form("Second?")))
+        await call.session.ask({"method": "ping"})
+        server.open("b")
+        return " ".join(each["content"]["answer"] for each in await asyncio.gather(first, second))
+
+    server.upstream.tool("twice", twice)
+    a, b = await two_windows(server, revision)
+    decided = hesitates(a)
+    asking = a.start(a.tool_text("up__twice"))
+    await until(lambda: forms(a))
+
+    await call(b, "look", after="b")
+    decided.set()
+
+    assert await asking == "a a"
+    assert (forms(a), forms(b)) == (["First?", "Second?"], [])
+
+
 async def test_when_nobody_can_tell_nobody_is_asked_and_a_retry_succeeds(server, two_windows):
     a, b = await two_windows(server, STATELESS)
     calls = [await begin(server, w, "confirm", q, question=q) for w, q in ((a, "A?"), (b, "B?"))]
@@ -206,9 +231,13 @@ async def test_steady_traffic_does_not_starve_a_call_that_must_run_alone(server,
 
 
 @both_eras
-async def test_a_cancelled_calls_late_question_goes_to_nobody(server, two_windows, revision):
+@pytest.mark.parametrize("seconds", [0, 11])
+async def test_a_cancelled_calls_late_question_goes_to_nobody(
+    server, two_windows, clock, revision, seconds
+):
     a, b = await two_windows(server, revision)
     await gives_up(server, a, "a", await begin(server, a, "confirm", "a", question="Delete?"))
+    clock.advance(seconds)
     other = await begin(server, b, "look", "b")
 
     server.open("a")

@@ -380,3 +380,18 @@ async def test_a_malformed_task_is_the_upstreams_fault(runner, serve, sent):
 
     assert error.code == -32603
     assert error.message.startswith("Upstream 'ci'")
+
+
+async def test_a_refused_cancellation_loses_no_result(runner, serve, client_era):
+    jobs = await runner(HANDSHAKE)
+    jobs.upstream.on("tasks/cancel", RpcError(-32601, "It cannot be stopped"))
+    client = await (await serve({"ci": jobs.upstream})).connect(client_era)
+    task, job = await start(client, "ci__deploy"), await jobs.started()
+
+    if client.stateless:
+        assert set(await task.request("cancel")) <= {"resultType", "_meta"}
+    else:
+        assert "It cannot be stopped" in (await failure(task.request("cancel"))).message
+    job.finish("deployed")
+
+    assert await task.text() == "deployed"

@@ -7,6 +7,19 @@ from tests.support import HANDSHAKE, STATELESS, RpcError, failure, form, text, u
 DEPLOY = {"name": "ci__deploy", "arguments": {}}
 
 
+async def test_a_failure_that_only_the_status_explains_is_explained(runner, serve, client_era):
+    jobs = await runner(HANDSHAKE)
+    client = await (await serve({"ci": jobs.upstream})).connect(client_era)
+    calling = client.start(client.call("ci__deploy"))
+
+    job = await jobs.started()
+    job.outcome = {}
+    job.move("failed", "The disk is full")
+
+    result = await calling
+    assert (result["isError"], result["content"]) == (True, [text("The disk is full")])
+
+
 async def test_a_tool_that_need_not_be_a_task_is_none(jobs, client):
     assert await client.tool_text("ci__build") == "at once"
     assert jobs.all == []

@@ -3,6 +3,7 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,7 @@ from gateway.protocol.encoding import wire
 from gateway.upstream.limiter import Flight
 
 _AFTERLIFE = 10
-"""How long a cancelled call may still be the source of a message."""
+"""How long a cancelled call is as likely as a waiting one to be the source of a message."""
 _MOST = 1000
 
 
@@ -26,6 +27,8 @@ class CancelledCall(NamedTuple):
     capabilities: Capabilities
     request: bytes
     at: float
+    due: float
+    """When the server is taken to have ended it."""
 
 
 _fingerprints: WeakKeyDictionary[Call, bytes] = WeakKeyDictionary()
@@ -58,14 +61,23 @@ class CancelledCalls:
         call = flight.call
         if call.method not in methods.LISTS:
             who = call.caller.name, call.session, call.capabilities
-            self._calls.append(CancelledCall(*who, _fingerprint(call), clock.now()))
+            now = clock.now()
+            runs_on = call.method == methods.CALL and not flight.expired
+            due = max(now + _AFTERLIFE, flight.deadline if runs_on else 0)
+            self._calls.append(CancelledCall(*who, _fingerprint(call), now, due))
 
-    def recent(self) -> deque[CancelledCall]:
-        while self._calls and self._calls[0].at < clock.now() - _AFTERLIFE:
+    def recent(self) -> list[CancelledCall]:
+        since = clock.now() - _AFTERLIFE
+        return list(takewhile(lambda each: each.at >= since, reversed(self._calls)))
+
+    def not_repeated_by(self, calls: Iterable[Call], older: bool = False) -> list[CancelledCall]:
+        """The recent ones, less those that their client has made again.
+
+        With `older`, those that are not yet due count as well.
+        """
+        now = clock.now()
+        while self._calls and self._calls[0].due < now:
             self._calls.popleft()
-        return self._calls
-
-    def not_repeated_by(self, calls: Iterable[Call]) -> list[CancelledCall]:
-        """The recent ones, less those that their client has made again."""
-        repeated = set(map(_fingerprint, calls)) if self.recent() else ()
-        return [each for each in self._calls if each.request not in repeated]
+        found = [each for each in self._calls if each.due >= now] if older else self.recent()
+        repeated = set(map(_fingerprint, calls)) if found else ()
+        return [each for each in found if each.request not in repeated]

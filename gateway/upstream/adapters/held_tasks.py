@@ -38,10 +38,14 @@ class HeldTasks:
         """Whose task it is, while it runs."""
         return self._running[id].client if id in self._running else None
 
-    def clients(self) -> list[Call]:
+    def running(self) -> dict[str, Call]:
+        """The client of each task, by the task's id."""
         for id in [id for id, each in self._running.items() if each.due <= clock.now()]:
             self.release(id)
-        return [each.client for each in self._running.values()]
+        return {id: each.client for id, each in self._running.items()}
+
+    def clients(self) -> list[Call]:
+        return list(self.running().values())
 
     @property
     def awaited(self) -> bool:

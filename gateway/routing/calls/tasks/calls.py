@@ -147,8 +147,10 @@ class TaskCalls:
             if call.method == methods.UPDATE_TASK:
                 await self._steps.update(handle, call)
             else:
-                await self._steps.cancel(handle, call)
+                refusal = await self._steps.cancel(handle, call)
                 if call.task and call.task.insisted and handle.origin.insisted:
+                    if refusal:
+                        raise refusal
                     await self._steps.keep_cancelled(handle)
                     self.live.end(handle.id, tasks.CANCELLED)
             return {}

@@ -126,10 +126,14 @@ class Steps:
         if handle.origin.own_id:
             await self._send(mount, self.addressed(methods.UPDATE_TASK, handle, call))
 
-    async def cancel(self, handle: Handle, call: Call) -> None:
+    async def cancel(self, handle: Handle, call: Call) -> McpError | None:
+        """Gives the server's refusal, which is an error only in the older form."""
         mount = self.mount(handle, call)
         if handle.origin.own_id:
-            await self._send(mount, self.addressed(methods.CANCEL_TASK, handle, call))
+            reply = await self._send(mount, self.addressed(methods.CANCEL_TASK, handle, call))
+            if tasks.REFUSED in reply:
+                return results.cleaned(wire.error_of(reply[tasks.REFUSED]))
+        return None
 
     async def abandon(self, handle: Handle, call: Call) -> None:
         """The gateway's own cancellation, which no rule on the caller stops."""

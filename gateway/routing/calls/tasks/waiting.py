@@ -68,7 +68,7 @@ class Waiting:
                 raise Fault(mount.name, Cause.BROKEN, what) from None
             raise
         if not isinstance(outcome, InputRequired):
-            return _result(outcome)
+            return _explained(_result(outcome), outcome.get("statusMessage"))
         outcome.abandon = partial(self._following.cancel_soon, handle, call)
         return outcome
 
@@ -111,6 +111,13 @@ class Waiting:
             _TICKET + handle.id,
             withdrawal=partial(self._following.start, handle, lambda: client, withdrawn),
         )
+
+
+def _explained(result: Fields, status: str | None) -> Fields:
+    """Some servers say only in the task's status why it has failed."""
+    if status and tasks.is_error(result) and not wire.items(result.get("content")):
+        result["content"] = msgspec.Raw(wire.encode([{"type": "text", "text": status}]))
+    return result
 
 
 def _result(task: Fields) -> Fields:

@@ -5,6 +5,7 @@ is asked, and the retry resumes it.
 """
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,9 @@ from gateway.upstream.limiter import Flight
 from gateway.upstream.roots import Roots
 
 _NOBODY = McpError(errors.INTERNAL_ERROR, "No client is there to answer")
+_OTHER_ROOTS = McpError(
+    errors.INTERNAL_ERROR, "This session now has another client's roots. Try the call again"
+)
 
 
 class Conversation:
@@ -48,13 +52,11 @@ class Conversation:
         self._owner = owner
         self._parking = parking
         self._turns = Turns(habits, connection.cancelled)
+        self._habits = habits
         self._questions = Questions(
-            connection.settings,
-            connection.cancelled,
-            self._turns,
-            self.refuse,
-            self._outside_calls,
+            connection, habits, self._turns, self.refuse, self._outside_calls
         )
+        self.to_task: Callable[[str, Question], None] = lambda id, question: None
         self.live = self._questions.live
         self._outside: dict[str, asyncio.Task[None]] = {}
         """Questions outside any call, while the owner is being asked."""
@@ -171,7 +173,12 @@ class Conversation:
         await self._send(body)
 
     async def answer(self, question: Question, answer: Any) -> None:
-        await self._send(self._response(question, answer))
+        """For a question outside any call. Another client's task may have given roots meanwhile."""
+        bound = self._connection.key.roots if self._binds(question) else ""
+        if bound and bound != Roots.read(wire.fields(answer) or {}).digest:
+            self.refuse(question, _OTHER_ROOTS)
+        else:
+            await self._send(self._response(question, answer))
 
     def _response(self, question: Question, answer: Any) -> bytes:
         if self._binds(question):
@@ -205,12 +212,19 @@ class Conversation:
             self._outside_calls(question)
 
     def _outside_calls(self, question: Question) -> None:
-        if question.method == methods.ROOTS and not self._connection.key.session:
+        tasks = self._questions.tasks_behind(question)
+        if tasks and question.method != methods.ROOTS:
+            self._habits.omits_task = True
+        if len({client.session or id for id, client in tasks.items()}) > 1:
+            self.refuse(question, questions.UNNAMED_TASK)
+        elif question.method == methods.ROOTS and not (tasks or self._connection.key.session):
             self._roots.hold(question)
         elif len(self._outside) >= questions.MOST:
             self.refuse(question, questions.TOO_MANY)
         else:
-            asking = self._outside[question.key] = self._tasks.spawn(self._ask_owner(question))
+            asking = self._outside[question.key] = self._tasks.spawn(
+                self._ask_owner(question, *(tasks.popitem() if tasks else ()))
+            )
             asking.add_done_callback(lambda _: self._outside.pop(question.key, None))
 
     def answered_here(self, question: Question) -> bool:
@@ -222,11 +236,16 @@ class Conversation:
             self._roots.answer(question)
         return fixed
 
-    async def _ask_owner(self, question: Question) -> None:
+    async def _ask_owner(
+        self, question: Question, task: str = "", client: Call | None = None
+    ) -> None:
+        """A question that a task must have asked is for that task's client."""
         try:
-            answer: Fields | None = await self._owner.ask(question)
+            answer: Fields | None = await self._owner.ask(question, client)
             if answer is not None:
                 await self.answer(question, answer)
+            elif task:
+                self.to_task(task, question)
             elif question.method == methods.ROOTS:
                 self._roots.hold(question)
             else:

@@ -26,9 +26,13 @@ class Question:
     """Whether it came on a call's own stream, and so is known to be that call's."""
     causes: list["LiveCall"] = field(default_factory=list)
     """The calls that may have asked it, and have not ended since."""
+    unlikely: frozenset["LiveCall"] = frozenset()
+    """Those of them that were waiting for another answer when it arrived."""
     carrier: "LiveCall | None" = None
     """The call whose reply takes it to the client. None while it is held."""
     shown: bool = False
+    sifted: bool = False
+    """Whether its unlikely causes have been ruled out."""
 
     @classmethod
     def read(cls, message: Message, certain: bool) -> "Question | None":
@@ -39,6 +43,10 @@ class Question:
         # The gateway declares no tasks of its own, so it answers as to an ordinary request.
         params.pop("task", None)
         return cls(id, method, params, certain)
+
+    @property
+    def likely(self) -> list["LiveCall"]:
+        return [live for live in self.causes if live not in self.unlikely] or self.causes
 
     @property
     def key(self) -> str:

@@ -49,14 +49,22 @@ class Owner:
         self._client, self._capabilities = call.session, call.capabilities
         self._called_at = clock.now()
 
-    async def ask(self, question: Question) -> Fields | None:
-        """None if nobody can be asked. Raises if the client refuses."""
+    async def ask(self, question: Question, client: Call | None = None) -> Fields | None:
+        """None if nobody can be asked. Raises if the client refuses.
+
+        `client` is given where it is known whose question it is.
+        """
+        if client:
+            return await self._ask(client.session, question) if client.session else None
         if not self._client or clock.now() - self._other_called_at < _SHARED_FOR:
             return None
         if refusal := self._capabilities.refusal(question.method, question.params):
             raise refusal.recoded(errors.METHOD_NOT_FOUND)
-        self.expect_completion(question.params, self._client)
-        return await self._streams.ask(self._client, question.method, question.params)
+        return await self._ask(self._client, question)
+
+    async def _ask(self, client: str, question: Question) -> Fields | None:
+        self.expect_completion(question.params, client)
+        return await self._streams.ask(client, question.method, question.params)
 
     def log(self, params: Fields, client: str | None = None) -> None:
         """`client` is given where it is known whose message it is."""

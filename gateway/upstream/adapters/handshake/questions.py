@@ -7,18 +7,23 @@ client's. The others may be waiting for that call, so after a few seconds nobody
 
 A cancelled call may still ask, and never shows that it has ended. So a question that another
 client's cancelled call could have caused goes to nobody.
+
+Three causes are unlikely, and may last for long: a call that waits for another answer, a tool that
+was cancelled a while ago, and a task, whose questions should name it. They hold up a question only
+if the likely call has never asked one. If that call outlasts the hold, it is taken to have asked.
 """
 
 import asyncio
 from collections.abc import Callable
 
 from gateway.protocol import errors, methods
+from gateway.protocol.call import Call
 from gateway.protocol.encoding import wire
 from gateway.protocol.errors import McpError
-from gateway.upstream.adapters.cancelled import CancelledCalls
+from gateway.upstream.adapters.connection import Connection
 from gateway.upstream.adapters.handshake.live_call import LiveCall, Question
 from gateway.upstream.adapters.handshake.turns import Turns
-from gateway.upstream.settings import UpstreamSettings
+from gateway.upstream.habits import Habits
 
 MOST = 100
 """Unanswered at one time: for one call, held, or outside all calls."""
@@ -31,6 +36,11 @@ _AMBIGUOUS = McpError(
     "The gateway cannot tell which client's call asked this, so nobody was asked. Try the call "
     "again: it will then run alone",
 )
+UNNAMED_TASK = McpError(
+    errors.INTERNAL_ERROR,
+    "The gateway cannot tell which client asked this, so nobody was asked. A task is running, and "
+    "the request has no related-task in its _meta",
+)
 
 Refuse = Callable[[Question, McpError | None], None]
 """Ends a question without an answer. With no error, the server has stopped waiting for one."""
@@ -41,15 +51,17 @@ class Questions:
 
     def __init__(
         self,
-        settings: UpstreamSettings,
-        cancelled: CancelledCalls,
+        connection: Connection,
+        habits: Habits,
         turns: Turns,
         refuse: Refuse,
         outside: Callable[[Question], None],
     ) -> None:
         """`outside` takes over a question that no call turns out to have asked."""
-        self._settings = settings
-        self._cancelled = cancelled
+        self._settings = connection.settings
+        self._cancelled = connection.cancelled
+        self._tasks = connection.held
+        self._habits = habits
         self._turns = turns
         self._refuse = refuse
         self._outside = outside
@@ -65,16 +77,17 @@ class Questions:
         waiting = [on] if on else list(self.live.values())
         able = [c for c in waiting if not c.call.capabilities.refusal(*_asks(question))]
         others = set() if on else self._cancelled_clients(question, waiting)
-        if not (waiting or others):
-            return False
         if not (able or others):
+            if not waiting or self.tasks_behind(question):
+                return False
             self._undeclared(question, waiting)
             return True
         # A call that waits for an answer is unlikely to ask again meanwhile. But it would go on
         # with the roots that the session is given.
-        unasked = [live for live in able if not live.asked]
-        question.causes = unasked if unasked and question.method != methods.ROOTS else able
-        if others and not (able and len(others.union(c.client for c in question.causes)) == 1):
+        question.causes = able
+        if question.method != methods.ROOTS:
+            question.unlikely = frozenset(live for live in able if live.asked)
+        if others and not (able and len(others.union(c.client for c in question.likely)) == 1):
             self._give_up(question)
         else:
             self.withdraw(question.key)
@@ -82,12 +95,38 @@ class Questions:
             self._place(question)
         return True
 
-    def _cancelled_clients(self, question: Question, waiting: list[LiveCall]) -> set[object]:
+    def _cancelled_clients(
+        self, question: Question, waiting: list[LiveCall], older: bool = False
+    ) -> set[object]:
         return {
             each.session or each
-            for each in self._cancelled.not_repeated_by(live.call for live in waiting)
+            for each in self._cancelled.not_repeated_by((live.call for live in waiting), older)
             if not each.capabilities.refusal(*_asks(question))
         }
+
+    def tasks_behind(self, question: Question) -> dict[str, Call]:
+        """The running tasks that could have asked, each with its client."""
+        running = {} if question.certain else self._tasks.running()
+        return {id: c for id, c in running.items() if not c.capabilities.refusal(*_asks(question))}
+
+    def _anothers_task(self, question: Question, live: LiveCall) -> bool:
+        return any(each.session != live.client for each in self.tasks_behind(question).values())
+
+    def _in_doubt(self, question: Question, live: LiveCall) -> bool:
+        """Whether another client's unlikely cause must be given time to be the only one left."""
+        if question.certain or question.sifted:
+            return False
+        task = self._anothers_task(question, live)
+        if task and self._tasks_are_likely(question):
+            return True
+        if self._turns.known_to_ask(live):
+            return False
+        others = self._cancelled_clients(question, question.causes, older=True)
+        return task or bool(others.union(each.client for each in question.causes) - {live.client})
+
+    def _tasks_are_likely(self, question: Question) -> bool:
+        """A wrong guess about roots would bind the session to another's project."""
+        return self._habits.omits_task or question.method == methods.ROOTS
 
     def _undeclared(self, question: Question, waiting: list[LiveCall]) -> None:
         """The server is told what a client would tell it, and may go on without the answer."""
@@ -98,23 +137,35 @@ class Questions:
         self._refuse(question, McpError(errors.METHOD_NOT_FOUND, refusal.message))
 
     def _place(self, question: Question) -> None:
-        carrier = question.causes[-1]
-        if any(live.client != carrier.client for live in question.causes):
+        likely = question.likely
+        carrier = likely[-1]
+        if any(c.client != carrier.client for c in likely) or self._in_doubt(question, carrier):
             if len(self._held) >= MOST:
                 self._close(question, TOO_MANY)
             elif question not in self._held:
                 loop = asyncio.get_running_loop()
-                self._held[question] = loop.call_later(_HOLD, self._give_up, question)
+                self._held[question] = loop.call_later(_HOLD, self._end_hold, question)
         elif len(carrier.asked) >= MOST:
             self._close(question, TOO_MANY)
         else:
             self._release(question)
+            question.causes, question.sifted = likely, True
             question.carrier, carrier.asked[question.key] = carrier, question
             self._turns.asked(carrier)
             carrier.wake()
 
+    def _end_hold(self, question: Question) -> None:
+        likely = question.likely
+        if any(live.client != likely[-1].client for live in likely):
+            self._give_up(question)
+        elif self._tasks_are_likely(question) and self._anothers_task(question, likely[-1]):
+            self._close(question, UNNAMED_TASK)
+        else:
+            question.sifted = True
+            self._place(question)
+
     def _give_up(self, question: Question) -> None:
-        self._turns.went_astray(question.causes)
+        self._turns.went_astray(question.likely)
         self._close(question, _AMBIGUOUS)
 
     def _release(self, question: Question) -> None:

@@ -291,7 +291,7 @@ class Session(Connection):
     # What the server sends of its own accord.
 
     def _related(self, id: int, message: Message) -> None:
-        if self._tool_tasks.heard(message):
+        if self._tool_tasks.heard(message, certain=True):
             return
         live = self._conversation.live.get(id)
         if live and (question := Question.read(message, certain=True)):
@@ -302,7 +302,7 @@ class Session(Connection):
             super()._related(id, message)
 
     def _unrelated(self, message: Message) -> None:
-        if self._tool_tasks.heard(message):
+        if self._tool_tasks.heard(message, certain=False):
             return
         params = message.params or {}
         if question := Question.read(message, certain=False):

@@ -43,6 +43,8 @@ class _Open:
     """What a running task has sent, and its client has yet to fetch."""
 
     progress_token: int | None = None
+    roots: str = ""
+    """The roots that the session was bound to when the task began."""
     progress: Fields | None = None
     asked: dict[str, Question] = field(default_factory=dict)
     collecting: asyncio.Task[None] | None = None
@@ -59,6 +61,7 @@ class SessionTasks:
         self._held.on_release = self._released
         self._request = request
         self._conversation = conversation
+        conversation.to_task = self._asked
         self._owner = owner
         self._open: dict[str, _Open] = {}
         self._hearers: dict[str, set[Callable[[], None]]] = {}
@@ -70,7 +73,7 @@ class SessionTasks:
         if sent is None or not (id := wire.text(sent.get("taskId"))):
             return result
         task = tasks.from_older(sent, result.get("_meta"))
-        self._open[id] = _Open(request_id)
+        self._open[id] = _Open(request_id, self._connection.key.roots)
         self._held.note(id, task, call)
         return task | {"resultType": tasks.CREATED}
 
@@ -88,11 +91,12 @@ class SessionTasks:
         if call.ticket is None or call.ticket != self._held.ticket:
             raise tasks.lost()
         connection.needed()
+        refused: Result = {}
         try:
             if call.method == methods.GET_TASK:
                 return await self._get(id, call)
             if call.method == methods.CANCEL_TASK:
-                await self._cancel(id)
+                refused = await self._cancel(id)
             else:
                 await self._update(id, call.retry or Retry())
         except Fault as fault:
@@ -101,7 +105,7 @@ class SessionTasks:
             connection.lose(fault)
             raise tasks.lost() from None
         self._wake(id)
-        return {}
+        return refused
 
     async def _status(self, id: str, call: Call | None = None) -> Fields:
         try:
@@ -113,7 +117,7 @@ class SessionTasks:
         task = tasks.from_older(sent, sent.get("_meta"))
         self._held.note(id, task, call)
         if self._held.client(id):
-            self._open.setdefault(id, _Open())
+            self._open.setdefault(id, _Open(roots=self._connection.key.roots))
         return task
 
     async def _get(self, id: str, call: Call) -> Result:
@@ -149,7 +153,7 @@ class SessionTasks:
         """Keep open the stream on which the server sends the questions that it has queued."""
 
         def on_stream(message: Message) -> None:
-            if not self.heard(message, id):
+            if not self.heard(message, certain=True, on=id):
                 self._connection.transport.on_message(message)
 
         try:
@@ -169,7 +173,7 @@ class SessionTasks:
                 tagged = tasks.tagged(wire.fields(answer) or {}, id)
                 await self._conversation.answer(question, tagged)
 
-    async def _cancel(self, id: str) -> None:
+    async def _cancel(self, id: str) -> Result:
         """In the extension it is no error if the task has ended, or cannot be cancelled."""
         try:
             self._held.note(id, tasks.from_older(await self._request(methods.CANCEL_TASK, id)))
@@ -177,11 +181,16 @@ class SessionTasks:
             if isinstance(error, Fault):
                 raise
             await self._status(id)
+            return {tasks.REFUSED: error.body()}
+        return {}
 
     # What the server sends of its own accord.
 
-    def heard(self, message: Message, on: str | None = None) -> bool:
-        """Take a message if it is about a task. `on` is the task on whose own stream it came."""
+    def heard(self, message: Message, certain: bool, on: str | None = None) -> bool:
+        """Take a message if it is about a task.
+
+        It is `certain` if it came on a request's own stream. `on` is that request's task.
+        """
         params, method = message.params or {}, message.method
         if method == methods.TASK_STATUS:
             id = wire.text(params.get("taskId")) or ""
@@ -194,7 +203,7 @@ class SessionTasks:
             return self._progressed(params)
         if (about := tasks.related(params) or on) is None:
             return False
-        if question := Question.read(message, certain=True):
+        if question := Question.read(message, certain):
             question.params = tasks.untagged(question.params)
             self._asked(about, question)
             return True
@@ -225,7 +234,7 @@ class SessionTasks:
                 self._background.spawn(self._asked_early(id, question))
             else:
                 conversation.refuse(question, _ENDED)
-        elif question.method == methods.ROOTS and conversation.answered_here(question):
+        elif self._may_take_sessions_roots(question, sent) and conversation.answered_here(question):
             return
         elif refusal := client.capabilities.refusal(question.method, question.params):
             conversation.refuse(question, refusal.recoded(errors.METHOD_NOT_FOUND))
@@ -235,6 +244,10 @@ class SessionTasks:
             sent.asked[question.key] = question
             self._owner.expect_completion(question.params, client.session)
             self._wake(id)
+
+    def _may_take_sessions_roots(self, question: Question, sent: _Open) -> bool:
+        """Roots that the session was bound to after the task began may be another client's."""
+        return question.method == methods.ROOTS and sent.roots == self._connection.key.roots
 
     def _creating(self) -> bool:
         return any(flight.call.task for flight in self._connection.waiting.values())

@@ -105,6 +105,10 @@ class Turns:
             if len(live.asked) == 1:
                 self._habits.asks_singly[_name(live.call)] = None
 
+    def known_to_ask(self, live: LiveCall) -> bool:
+        name = _name(live.call)
+        return name in self._habits.asks_singly or name in self._habits.lone
+
     def asked(self, live: LiveCall) -> None:
         if len(live.asked) > 1:
             self._habits.asks_singly.pop(_name(live.call), None)
