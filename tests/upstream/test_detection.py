@@ -1,5 +1,7 @@
 """Finding out an upstream's era and transport."""
 
+import asyncio
+
 import pytest
 from aiohttp import web
 
@@ -105,6 +107,17 @@ async def test_other_refusals_of_initialize_do_not_lead_to_http_sse(upstream, se
 
     assert (await gateway.status("docs"))["state"] == "down"
     assert "GET" not in {request.method for request in docs.http_requests}
+
+
+async def test_a_program_that_writes_its_error_as_text_gets_initialize(upstream, serve):
+    async def unknown(call):
+        call.outlet.send({"jsonrpc": "2.0", "id": call.id, "error": "Unknown method"})
+        await asyncio.Future()
+
+    docs = await upstream("2024-11-05", "stdio")
+    docs.on("server/discover", unknown)
+
+    assert (await served(serve, docs))["era"] == "handshake"
 
 
 async def test_a_stdio_server_that_ignores_the_probe_gets_initialize(upstream, serve):

@@ -31,6 +31,9 @@ def repaired(message: bytes) -> bytes:
     # Some languages keep every number as a fraction.
     if whole := _WHOLE_FRACTION.fullmatch(bytes(fields.get("id", b""))):
         fields["id"] = Raw(whole[1])
+    # Without an id, such a body is more likely a proxy's or an OAuth server's.
+    if "id" in fields and bytes(fields.get("error", b"")).startswith(b'"'):
+        fields["error"] = Raw(b'{"message":%b}' % bytes(fields["error"]))
     return msgspec.json.encode(fields)
 
 
