@@ -13,8 +13,11 @@ Only `succeeded` and `_failed` change the state. Other parts report what they sa
 | `missed_deadline` | it has never connected, or a check is unanswered too | the fault is noted |
 | `connection_lost` | five processes or streams in a row were short-lived | the last is replaced |
 
-A fault about one caller's own headers never counts. While the upstream is down, calls fail at once
-and checks repeat with growing pauses.
+While the upstream is down, calls fail at once and checks repeat with growing pauses.
+
+Where callers send headers or tokens of their own, any error or silence may be about one caller's.
+Such a server is down only if it is unreachable, or if a check fails both on several callers'
+connections and with nobody's headers. A refusal of the latter, such as a 401, shows that it is up.
 
 An HTTP server that has answered nothing for a while is checked. If it does not answer that soon, it
 is `silent`, which the operator sees as down. A tool that blocks its only thread looks the same from
@@ -23,7 +26,7 @@ outside, so calls still go to it, until a check fails with no tool left that cou
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -51,11 +54,23 @@ _FLAPPING = 5
 """After this many short-lived connections in a row, the upstream is down."""
 _SECOND_LOOK = 0.1
 """A server that fails quickly is cheap to ask again, so a call waits this long for a new try."""
+_CALLERS_ASKED = 3
+"""How many callers' connections one check may try."""
 
 
 def _suspect(connection: Connection | None) -> Connection | None:
     """A process or a single stream can hang by itself. Over HTTP it is the whole server."""
     return connection if connection and connection.transport.multiplexed else None
+
+
+async def _any_true(tasks: Iterable[asyncio.Task[bool]], seconds: float | None) -> bool:
+    """Whether one of the tasks gives True in this time. One that raises a Fault does not."""
+    with suppress(TimeoutError):
+        for task in asyncio.as_completed(tasks, timeout=seconds):
+            with suppress(Fault):
+                if await task:
+                    return True
+    return False
 
 
 class Health:
@@ -86,6 +101,10 @@ class Health:
         self._witness: Call | None = None
         """A recent caller, whose forwarded headers a check can use."""
         self._witnessed_at = 0.0
+        self._personal = bool(settings.server.forward_headers)
+        """Whether callers send headers or tokens of their own."""
+        self._answers_anonymous = False
+        """Whether it has ever accepted, or properly refused, a request with nobody's headers."""
         self._attempt = self._crashes = self._looks = 0
         self._kills = 0
         self._up_since = 0.0
@@ -162,7 +181,7 @@ class Health:
         """The server gets a new chance at once, with its past crashes forgotten."""
         self._attempt = self._crashes = self._kills = 0
         if (reopen or self.fault) and not self._pool.opening:
-            self._tasks.spawn(self._pool.probe(self._witness))
+            self._tasks.spawn(self._opens() if self._personal else self._pool.probe(self._witness))
 
     def succeeded(self) -> None:
         self.answered()
@@ -178,7 +197,9 @@ class Health:
     def _failed(self, fault: Fault, call: Call | None) -> None:
         self._note(fault, call)
         if fault.about_caller:
-            self.succeeded()
+            # Without a token nothing was sent, so nothing is known about the server.
+            if fault.reason is not Reason.NO_TOKEN:
+                self.succeeded()
             return
         if self.fault is None or self.fault.what != fault.what:
             self._log(logging.WARNING, "Down")
@@ -196,10 +217,15 @@ class Health:
 
     def not_opened(self, fault: Fault, call: Call | None) -> None:
         gone = fault.cause is Cause.UNREACHABLE and self._settings.server.url
-        if gone or not self._pool.connections:
+        if gone:
             self._failed(fault, call)
-        else:
+        elif self._pool.connections:
             self._note(fault, call)
+        elif call and self._personal and not fault.about_caller:
+            self._note(fault, call)
+            self._verify()
+        else:
+            self._failed(fault, call)
 
     def call_failed(self, fault: Fault, call: Call, connection: Connection) -> None:
         if fault.cause is Cause.UNREACHABLE:
@@ -245,7 +271,8 @@ class Health:
         pool, connection = self._pool, self._unoccupied(call)
         others = len(pool.connections) > 1 and self._dialer.transport != "http"
         hung = connection and self._checking(connection) and not others
-        if self.fault is None and (hung or (pool.opening and not pool.connections)):
+        conclusive = self.state == "starting" or (self.state == "up" and not self._personal)
+        if conclusive and (hung or (pool.opening and not pool.connections)):
             self._failed(fault, call)
         else:
             self._note(fault, call)
@@ -264,7 +291,7 @@ class Health:
     def connection_lost(self, fault: Fault, connection: Connection) -> None:
         self._note(fault, None)
         self._log(logging.INFO, "Connection lost")
-        if connection.transport.multiplexed and not self._pool.connections:
+        if connection.transport.multiplexed and not (self._pool.connections or self._personal):
             self._crashed(fault, connection)
 
     def _crashed(self, fault: Fault, connection: Connection) -> None:
@@ -313,10 +340,15 @@ class Health:
     async def _check(self, suspect: Connection | None) -> None:
         pool = self._pool
         try:
-            connection = suspect or next(iter(pool.connections.values()), None)
+            oldest = None if self._personal else next(iter(pool.connections.values()), None)
+            connection = suspect or oldest
             if connection and await self._answers(connection, kill=suspect is not None):
                 self.succeeded()
-            elif suspect is None or not pool.connections:
+            elif suspect and pool.connections:
+                return
+            elif self._personal:
+                await self._check_as_anybody()
+            else:
                 # The pool reports how this went.
                 with suppress(Fault):
                     await pool.probe(self._witness)
@@ -324,6 +356,53 @@ class Health:
             self._failed(fault, None)
         finally:
             del self._checks[suspect]
+
+    async def _check_as_anybody(self) -> None:
+        """Try some callers' connections and then a new one, each once the last has failed or is
+        late. One answer is enough. Raises if the server is at fault."""
+        tries: list[asyncio.Task[bool]] = []
+        try:
+            for connection in (*self._of_recent_callers(), None):
+                asking = self._answers(connection, kill=False) if connection else self._opens()
+                tries.append(self._tasks.spawn(asking))
+                late = self._settings.timeouts.connect / 10 if connection else None
+                if await _any_true(tries, late):
+                    self.succeeded()
+                    return
+        finally:
+            for task in tries:
+                task.cancel()
+        for task in reversed(tries):
+            if isinstance(fault := task.exception(), Fault):
+                busy = fault.cause is Cause.TIMEOUT and self._may_run_tools()
+                if fault.cause is Cause.UNREACHABLE or (task is tries[-1] and not busy):
+                    raise fault
+
+    def _of_recent_callers(self) -> list[Connection]:
+        """One connection for each of the sets of headers that were used last."""
+        latest: dict[Forwarded, Connection] = {}
+        for each in sorted(self._pool.connections.values(), key=lambda each: -each.used_at):
+            if each.key.forwarded not in self._pauses:
+                latest.setdefault(each.key.forwarded, each)
+        return list(latest.values())[:_CALLERS_ASKED]
+
+    async def _opens(self) -> bool:
+        """Connect with nobody's headers. False for a server that has always failed at that."""
+        if self.state == "up" and not self._answers_anonymous:
+            return False
+        try:
+            await self._pool.probe(None)
+        except Fault as fault:
+            if not fault.about_caller:
+                if self.fault and self._witness and fault.cause is not Cause.UNREACHABLE:
+                    # Only a caller's headers can bring such a server up.
+                    with suppress(Fault):
+                        await self._pool.probe(self._witness)
+                    if not self.fault:
+                        return True
+                raise
+        self._answers_anonymous = True
+        return True
 
     async def _answers(self, connection: Connection, kill: bool) -> bool:
         """False if the connection is of no more use. Raises if the server is at fault."""
@@ -343,7 +422,7 @@ class Health:
         if fault.cause is Cause.REFUSED or (multiplexed and (kill or not connection.waiting)):
             self._pool.drop(connection, fault, now=multiplexed)
             self._kills = min(self._kills + (fault.cause is Cause.TIMEOUT), 10)
-            if fault.cause is Cause.TIMEOUT and not self._pool.connections:
+            if fault.cause is Cause.TIMEOUT and not (self._pool.connections or self._personal):
                 self._failed(fault, None)
             return False
         raise fault
@@ -352,6 +431,10 @@ class Health:
         """A URL is one server, which any session's tool may keep busy."""
         others = self._pool.all_open() if self._settings.server.url else ()
         return [due for c in {connection, *others} for due in (c.tools_due(), c.held.deadline)]
+
+    def _may_run_tools(self) -> bool:
+        connection = next(iter(self._pool.all_open()), None)
+        return bool(connection and any(clock.now() < due() for due in self._tools_due(connection)))
 
     async def _ask(self, connection: Connection, patience: float) -> None:
         """A server that runs tools on its only thread cannot answer until they end."""
@@ -375,7 +458,11 @@ class Health:
             self._forget_the_past()
             connection = next(iter(self._pool.connections.values()), None)
             quiet = clock.now() - self._heard_at >= every - _EARLY
-            if connection and quiet and not (self.fault or self._pauses):
+            if not quiet or self.state != "up" or self._pauses:
+                continue
+            if self._personal:
+                await self._check_anybody_for_silence()
+            elif connection:
                 await self._check_for_silence(connection)
 
     async def _check_for_silence(self, connection: Connection) -> None:
@@ -385,20 +472,30 @@ class Health:
         except TimeoutError:
             if self._heard_at >= asked_at or self.fault:
                 return
-            if not self.silent:
-                self.silent = True
-                seconds = clock.now() - self._heard_at
-                what = f"has answered nothing for {seconds:.0f} s, not even a check"
-                if any(clock.now() < due() for due in self._tools_due(connection)):
-                    what += "; a tool may be blocking it, so calls still go to it"
-                self._note(self._settings.fault(Cause.TIMEOUT, what), None)
-                self._log(logging.WARNING, "Down")
+            self._fell_silent()
         except Fault:
             pass
         else:
             self.answered()
             return
         await asyncio.wait([self._verify()])
+
+    async def _check_anybody_for_silence(self) -> None:
+        asked_at, check = clock.now(), self._verify()
+        await asyncio.wait([check], timeout=self._settings.timeouts.connect / 2)
+        if not (check.done() or self._heard_at >= asked_at or self.fault):
+            self._fell_silent()
+        await asyncio.wait([check])
+
+    def _fell_silent(self) -> None:
+        if not self.silent:
+            self.silent = True
+            seconds = clock.now() - self._heard_at
+            what = f"has answered nothing for {seconds:.0f} s, not even a check"
+            if self._may_run_tools():
+                what += "; a tool may be blocking it, so calls still go to it"
+            self._note(self._settings.fault(Cause.TIMEOUT, what), None)
+            self._log(logging.WARNING, "Down")
 
     async def close(self) -> None:
         await self._tasks.close()
