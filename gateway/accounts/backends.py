@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from gateway import clock
 from gateway.accounts.base import Accounts
 from gateway.accounts.exchanged import ExchangedAccounts
 from gateway.auth.errors import CredentialsError
@@ -18,6 +19,8 @@ from gateway.routing.backend import Backend, Fetch, T, Watch
 from gateway.routing.wrapper import Wrapper
 
 _BRIEFLY = 1.0
+_CALLER_REFUSED = ("invalid_grant", "invalid_request", "access_denied")
+_GATEWAY_REFUSED = ("invalid_client", "unsupported_grant_type")
 
 
 class AsCaller(Wrapper):
@@ -36,9 +39,12 @@ class AsCaller(Wrapper):
         That comes before the upstream's queue, so a slow issuer holds up no other caller.
         """
 
-    def _no_token(self, error: CredentialsError, cause: Cause) -> Fault:
+    def _no_token(self, error: CredentialsError, about_caller: bool = False) -> Fault:
+        about_caller |= error.code in _CALLER_REFUSED
+        final = about_caller or error.code in _GATEWAY_REFUSED
+        cause = Cause.DENIED if final else Cause.UNREACHABLE
         what = f"has no token for this caller: {error}"
-        return Fault(self.name, cause, what, reason=Reason.NO_TOKEN, about_caller=True)
+        return Fault(self.name, cause, what, reason=Reason.NO_TOKEN, about_caller=about_caller)
 
     async def _send(self, call: Call) -> Reply:
         reply = await self._inner.call(self._as_caller(call))
@@ -115,8 +121,8 @@ class Exchanging(AsCaller):
         try:
             await self._accounts.exchange(call)
         except CredentialsError as error:
-            final = error.code or not self._accounts.account(call)
-            raise self._no_token(error, Cause.DENIED if final else Cause.UNREACHABLE) from None
+            signed_in = clock.wall() < (call.caller.expires or 0)
+            raise self._no_token(error, about_caller=not signed_in) from None
         return True
 
     async def call(self, call: Call) -> Reply:

@@ -47,7 +47,7 @@ class PerCaller(AsCaller):
                 await account.authorization()
         except CredentialsError as error:
             if account.sign_in:
-                raise self._no_token(error, Cause.UNREACHABLE) from None
+                raise self._no_token(error) from None
         return bool(account.sign_in)
 
     async def _unless_ended(self, call: Call, work: Awaitable[None]) -> None:

@@ -26,7 +26,7 @@ from gateway.routing.naming.lock import Lock
 from gateway.state.interface import Cluster
 from gateway.telemetry.quoting import quoted
 from gateway.telemetry.records.record import CANCELLED, TASK, TOOL_ERROR
-from gateway.telemetry.traffic import Traffic
+from gateway.telemetry.traffic import FAILING_FOR, Traffic
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,8 @@ class Mount:
         self.changes = 0
         """How many change notices have come."""
         self._reported: Incident | None = None
+        self._failed_for: dict[str, float] = {}
+        """The last two callers whose latest request has failed, and when."""
 
     def fits(self, config: Config, lock: Lock | None) -> bool:
         """Whether the mount can stay through a reload."""
@@ -135,6 +137,8 @@ class Mount:
             raise
         traffic.sent(call.method, began)
         traffic.judge(call.method)
+        if self._failed_for:
+            self._failed_for.pop(call.caller.name, None)
         if type(reply) is dict and "isError" in reply:
             traffic.tool_errors += reply["isError"] == wire.TRUE
         return reply
@@ -146,13 +150,26 @@ class Mount:
             return
         self.traffic.failed(error)
         # Being down is a state of its own, which must leave nothing behind when it ends.
-        if not (self.backend.fault or (fault and fault.about_caller)):
+        if not self.backend.fault and self._concerns_others(call, fault):
             self.traffic.judge(method, clock.now())
         if fault is None:
             why = f": {quoted(error.message, call)}" if self.quotable else ""
             self._report(method, f"failed {method}{why} ({error.code})", error.reason)
-        elif fault.cause is Cause.UNUSABLE:
+        elif fault.cause is Cause.UNUSABLE or (
+            fault.reason is Reason.NO_TOKEN and self.server.has_accounts and not fault.about_caller
+        ):
             self._report(method, fault.what, fault.reason)
+
+    def _concerns_others(self, call: Call, fault: Fault | None) -> bool:
+        """Where callers have tokens of their own, a failure counts once another caller has one."""
+        if fault and (fault.about_caller or fault.cause is Cause.DENIED):
+            return not fault.about_caller
+        if not (self.server.forward_headers and call.caller.credential):
+            return True
+        name, now = call.caller.name, clock.now()
+        others = [(other, at) for other, at in self._failed_for.items() if other != name]
+        self._failed_for = dict([*others[-1:], (name, now)])
+        return any(now - at < FAILING_FOR for _, at in others)
 
     def task_ended(self, failure: McpError | str | None) -> None:
         """An error's message is left out, since the arguments that it may repeat are gone."""

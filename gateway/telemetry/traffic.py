@@ -20,7 +20,7 @@ from gateway.telemetry.recent import RecentDurations
 
 _JUDGED = 10
 _FEWEST_FAILURES = 3
-_FAILING_FOR = 300
+FAILING_FOR = 300
 _MOST_CODES = 20
 _CURRENT = 2.0
 """The console asks this often."""
@@ -92,4 +92,4 @@ class Traffic:
 def _mostly_failed(outcomes: deque[float]) -> bool:
     failures = len(outcomes) - outcomes.count(0)
     enough = max(min(_FEWEST_FAILURES, outcomes.maxlen or 0), len(outcomes) / 2)
-    return failures >= enough and clock.now() - max(outcomes) < _FAILING_FOR
+    return failures >= enough and clock.now() - max(outcomes) < FAILING_FOR

@@ -83,6 +83,24 @@ async def test_a_failed_exchange_concerns_one_caller(
     assert (await gateway.status("notes"))["state"] == "up"
 
 
+@pytest.mark.parametrize(("code", "failing"), [("invalid_client", True), ("invalid_grant", False)])
+async def test_refusing_the_gateway_makes_it_failing_and_refusing_callers_does_not(
+    code, failing, notes, exchanging, serve, provider
+):
+    gateway = await serve(**exchanging(notes))
+
+    async def refuse(request):
+        return oauth_error(code) if request.path == "/token" else None
+
+    provider.intercept = refuse
+    for key in (ANN, provider.token("gateway", sub="ada"), provider.token("gateway", sub="eve")):
+        client = await gateway.connect(key=key)
+        for _ in range(3):
+            await failure(client.get("notes__whoami"))
+    status = await gateway.status("notes")
+    assert (status["failing"], code in (status["last_error"] or "")) == (failing, failing)
+
+
 @pytest.mark.parametrize("missing", ["token_url", "client_secret", "auth.oauth"])
 def test_what_an_exchange_needs_is_named(missing):
     oauth = {"grant": "token_exchange", "token_url": "https://login.invalid/token", **CLIENT}

@@ -54,11 +54,13 @@ async def test_server_errors_for_one_token_concern_nobody_else(
         await client.get("notes__whoami")
     senders = answer_for(notes, {"ann"}, server_error)
 
-    assert "HTTP 500" in (await failure(ann.get("notes__whoami"))).message
+    for _ in range(4):
+        assert "HTTP 500" in (await failure(ann.get("notes__whoami"))).message
     await until(lambda: len(senders) - senders.count("ann") >= 2)
 
     assert await bob.text("notes__whoami") == "bob"
-    assert (await gateway.status("notes"))["state"] == "up"
+    status = await gateway.status("notes")
+    assert (status["state"], status["failing"]) == ("up", False)
     assert "Down" not in caplog.text
 
 
@@ -106,3 +108,18 @@ async def test_a_dead_upstream_is_down_though_no_session_has_a_token(
     await failure(ann.get("notes__whoami"))
     await notes.stop()
     await gateway.reaches("notes", state="down")
+
+
+async def test_an_issuer_that_fails_the_refreshes_of_two_callers_makes_it_failing(
+    notes, connected, provider, clock
+):
+    gateway, ann, bob = await connected(notes)
+    provider.intercept = lambda request: server_error()
+    clock.advance(provider.lifetime + 1)
+
+    for client, failing in ((ann, False), (bob, True)):
+        for _ in range(3):
+            await failure(client.get("notes__whoami"))
+        status = await gateway.status("notes")
+        assert (status["state"], status["failing"]) == ("up", failing)
+        assert "HTTP 500" in status["last_error"]

@@ -40,7 +40,7 @@ class Credentials:
         self._refusals = deque([-math.inf] * REJECTIONS, REJECTIONS)
         self._look_at = -math.inf
         self._failures = 0
-        self._failure = ""
+        self._failure: tuple[str, str | None] = "the new token had already expired", None
         self._retry_at = -math.inf
         self._updating: asyncio.Task[str] | None = None
         self._tasks = BackgroundTasks(CredentialsError)
@@ -109,12 +109,12 @@ class Credentials:
                 if not self._failures:
                     log.warning("No new token: %s", error, extra={"upstream": self._name})
                 self._failures += 1
-                self._failure = error.message
+                self._failure = error.message, error.code
                 self._retry_at = clock.now() + backoff(self._failures + 2, _LONGEST_PAUSE)
         if header := self._header(self._tokens):
             return header
         if self._wants_renewal(self._tokens):
-            raise CredentialsError(self._failure or "the new token had already expired")
+            raise CredentialsError(*self._failure)
         raise CredentialsError(self._no_token())
 
     async def _read(self) -> None:
