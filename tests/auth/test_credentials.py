@@ -99,6 +99,28 @@ async def test_replicas_share_a_login_and_refresh_once(
     assert not store.claims
 
 
+@pytest.mark.parametrize("signs_in_again", [False, True])
+async def test_a_refresh_during_an_outage_does_not_undo_a_disconnection(
+    signs_in_again, credentials, sign_in, docs, provider, clock, tmp_path
+):
+    server, shared = ServerConfig(url=docs.url, oauth={}), Store()
+    await sign_in()
+    await credentials(cluster=Replica("a", shared)).authorization()
+    cut_off = Replica("b", shared)
+    on_b = vault(tmp_path / "b", cut_off).store("docs", server)
+    assert (await on_b.load()).access_token
+
+    cut_off.store = Store()
+    await on_b.remove()
+    wanted = (await login(server, on_b, browse)).access_token if signs_in_again else None
+    clock.advance(provider.lifetime)
+    await credentials(cluster=Replica("a", shared)).authorization()
+
+    cut_off.store = shared
+    on_a = vault(tmp_path, Replica("a", shared)).store("docs", server)
+    assert [(await each.load()).access_token for each in (on_b, on_a)] == [wanted] * 2
+
+
 async def test_a_used_up_copy_does_not_end_the_replicas_login(
     credentials, sign_in, provider, clock, tmp_path
 ):

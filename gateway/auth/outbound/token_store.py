@@ -44,8 +44,10 @@ class Tokens(msgspec.Struct, frozen=True, kw_only=True):
     """What a grant has brought. With neither token, it records that a sign-in has ended."""
 
     version: int = VERSION
+    began: float = 0
+    """When the person signed in or disconnected. A refresh keeps it, and so undoes neither."""
     saved: float = 0
-    """Of two copies, the later one counts."""
+    """Of two copies that began together, the later one counts."""
     client: OAuthClient
     sign_in: str = ""
     """Stays through refreshes, and differs when a person signs in again, maybe as someone else."""
@@ -115,7 +117,7 @@ class TokenStore:
         content = self._file.read() if self._file else None
         own = _decode(content.data) if content else None
         copies = [copy for copy in (shared, own, self._unwritten) if copy is not None]
-        latest = max(copies, key=lambda copy: copy.saved, default=None)
+        latest = max(copies, key=lambda copy: (copy.began, copy.saved), default=None)
         self._file_is_behind = bool(content and own and (content.outdated or own != latest))
         self._note(latest)
         if latest is not None and latest is not shared:
@@ -154,6 +156,9 @@ class TokenStore:
         """Store a new sign-in, which a refresh of the old tokens must not write over."""
         async with self.locked():
             await self.load()
+            # Client credentials are not refreshed but asked for anew, which would not keep it.
+            if tokens.sign_in:
+                tokens = self._begun_now(tokens)
             return await self.save(tokens, must_write=self._cluster is None)
 
     async def remove(self) -> Tokens | None:
@@ -170,8 +175,12 @@ class TokenStore:
             if held and self._cluster:
                 # Another replica's file would bring them back, unless something outranks it.
                 client = msgspec.structs.replace(held.client, secret=None)
-                await self.save(Tokens(client=client))
+                await self.save(self._begun_now(Tokens(client=client)))
         return held
+
+    def _begun_now(self, tokens: Tokens) -> Tokens:
+        after = self._latest.began + 0.001 if self._latest else 0
+        return msgspec.structs.replace(tokens, began=max(clock.wall(), after))
 
     async def amend(self, held: Tokens, **changes: object) -> Tokens:
         """Change a copy so that it outranks `held`, but not tokens issued since and not seen here.
