@@ -309,7 +309,7 @@ async def test_tokens_move_to_a_new_secret_and_are_kept_under_a_wrong_one(
 ):
     header, new = await sign_in(), "a new secret, which is long enough"
     old = json.loads((tmp_path / "key.json").read_text())["secret"]
-    with pytest.raises(CredentialsError, match="login"):
+    with pytest.raises(CredentialsError, match=r"sealed with another `secret`.*login docs"):
         await credentials(secret=new).authorization()
     assert "previous_secrets" in caplog.text
     assert await credentials(secret=new, previous_secrets=[old]).authorization() == header

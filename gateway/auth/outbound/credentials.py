@@ -126,6 +126,12 @@ class Credentials:
         self._tokens = now
 
     def _no_token(self) -> str:
+        if self._tokens is None and self._store.has_other_secret:
+            return (
+                "its login is sealed with another `secret`. Configs that share a `state_dir` need "
+                "the same one; if it has changed, add the old one to `previous_secrets`, or "
+                + self._remedy()
+            )
         state = "its login has ended" if self._tokens else "nobody has logged in to it"
         return f"{state}; {self._remedy()}"
 

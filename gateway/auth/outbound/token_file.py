@@ -40,9 +40,12 @@ class TokenFile:
         self._sealer = sealer
         self._purpose = f"tokens {path.name}"
         self._warned = False
+        self.has_other_secret = False
+        """Whether the last `read` found a seal that none of the secrets opens."""
 
     def read(self) -> Content | None:
         """None for a damaged file too: tokens can be had again, and then replace it."""
+        self.has_other_secret = False
         try:
             stored = self.path.read_bytes()
             envelope = msgspec.json.decode(stored, type=_Envelope)
@@ -62,6 +65,7 @@ class TokenFile:
         for previous in (False, True):
             if data := self._sealer.open_text(self._purpose, envelope.sealed, previous=previous):
                 return Content(data, outdated=previous)
+        self.has_other_secret = True
         if not self._warned:
             self._warned = True
             log.warning(

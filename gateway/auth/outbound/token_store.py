@@ -127,6 +127,11 @@ class TokenStore:
             self._unwritten = latest
         return latest
 
+    @property
+    def has_other_secret(self) -> bool:
+        """Whether the last `load` found a file that another secret has sealed."""
+        return self._file is not None and self._file.has_other_secret
+
     async def update_file(self) -> None:
         """Rewrite a file that the last `load` found old in its format, secret or tokens."""
         if self._file_is_behind:
