@@ -17,9 +17,10 @@ from gateway.accounts.upkeep import FOR_GOOD, Upkeep
 from gateway.auth.bearer import Keyring
 from gateway.auth.errors import CredentialsError
 from gateway.auth.outbound.discovery import Protection
-from gateway.auth.outbound.token_store import Tokens, Vault, binding
+from gateway.auth.outbound.token_requests import TokenRequests
+from gateway.auth.outbound.token_store import Provenance, Tokens, Vault, binding
 from gateway.background import BackgroundTasks
-from gateway.config.model import Config
+from gateway.config.model import Config, ServerConfig, UpstreamOAuth
 from gateway.config.settings import Settings
 from gateway.protocol.call import Call
 from gateway.routing.backend import Audience, Backend
@@ -35,6 +36,12 @@ def _issuer_place(accounts: PersonalAccounts) -> str:
     return f"issuer:{binding(accounts.name, accounts.server)}"
 
 
+def _address(config: Config) -> str:
+    """What tells a gateway from others that share its state folder."""
+    listen = config.listen
+    return listen.public_url or f"{listen.host}:{listen.port}"
+
+
 class AccountDirectory:
     """Knows the accounts of the config in force, and tells other replicas when one changes."""
 
@@ -45,6 +52,8 @@ class AccountDirectory:
         self._cluster = cluster
         self._vault = Vault(settings.config.state_dir, sealer, cluster)
         self._upstreams: dict[str, PersonalAccounts] = {}
+        self._last_requests: dict[str, TokenRequests] = {}
+        """Also of the upstreams that have left the config, whose tokens may yet be revoked."""
         self._upkeep = Upkeep(self._vault, cluster)
         self._owners: set[str] | None = None
         self._secrets: object = None
@@ -62,6 +71,7 @@ class AccountDirectory:
             exchanged = ExchangedAccounts(name, server, self._vault)
             return Exchanging(upstream(AccountAudience(audience, exchanged), exchanged), exchanged)
         accounts = self._upstreams[name] = PersonalAccounts(name, server, self._vault)
+        self._last_requests[name] = accounts.requests
         inner = upstream(AccountAudience(audience, accounts), accounts)
 
         def link(call: Call) -> str | None:
@@ -88,14 +98,40 @@ class AccountDirectory:
         return found
 
     async def connect(self, accounts: PersonalAccounts, owner: str, tokens: Tokens) -> None:
-        await accounts.of(owner).replace(tokens)
+        gateway, issuer = _address(self._settings.config), accounts.requests.oauth.issuer
+        provenance = Provenance(gateway, accounts.name, accounts.server.url, issuer)
+        await accounts.of(owner).replace(msgspec.structs.replace(tokens, provenance=provenance))
         await self._announce(accounts, owner)
         await self._upkeep.index(self._vault.store(accounts.name, accounts.server, owner).name)
 
     async def disconnect(self, accounts: PersonalAccounts, owner: str) -> None:
+        await self._remove_current(accounts, owner)
+        await self._remove_earlier({owner}, accounts.name)
+
+    async def _remove_current(self, accounts: PersonalAccounts, owner: str) -> None:
         if removed := await accounts.of(owner).replace(None):
             await self._announce(accounts, owner)
             self._tasks.spawn(accounts.requests.revoke(removed))
+
+    async def _remove_earlier(self, owners: set[str], upstream: str | None = None) -> None:
+        """End the connections that were made here for entries that have changed or gone."""
+        here = _address(self._settings.config)
+        async for store, provenance in self._upkeep.connected(owners):
+            concerned = provenance.gateway == here and upstream in (None, provenance.upstream)
+            if concerned and (removed := await store.remove()):
+                self._tasks.spawn(self._requests_for(provenance, removed).revoke(removed))
+
+    def _requests_for(self, provenance: Provenance, tokens: Tokens) -> TokenRequests:
+        """An entry's `client_secret` goes only to the issuer that it was meant for."""
+        last = self._last_requests.get(provenance.upstream)
+        if (
+            last
+            and (last.server.url, last.oauth.issuer) == (provenance.url, provenance.issuer)
+            and last.oauth.client_id in (None, tokens.client.id)
+        ):
+            return last
+        oauth = UpstreamOAuth.model_construct(issuer=provenance.issuer)
+        return TokenRequests(ServerConfig.model_construct(url=provenance.url, oauth=oauth))
 
     async def _announce(self, accounts: PersonalAccounts, owner: str) -> None:
         await self._cluster.tell_others(_TOPIC, msgspec.json.encode((accounts.name, owner)))
@@ -146,15 +182,13 @@ class AccountDirectory:
 
     async def _disconnect_removed_keys(self, config: Config) -> None:
         owners = {key_owner(key.digest.hex()) for key in config.auth.keys.values()}
-        # Gateways with other keys may share the state folder.
-        listen = config.listen
-        place = "keys:" + (listen.public_url or f"{listen.host}:{listen.port}")
+        place = f"keys:{_address(config)}"
         recorded = set((await self._cluster.get(place) or b"").decode().split())
         # At a reload, a key that this replica never had is one that another has got first.
         if removed := (recorded if self._owners is None else self._owners) - owners:
             for accounts, owner in product(self.upstreams().values(), removed):
-                await self.disconnect(accounts, owner)
-            await self._upkeep.remove(removed)
+                await self._remove_current(accounts, owner)
+            await self._remove_earlier(removed)
         record = " ".join(recorded - removed | owners).encode()
         await self._cluster.put(place, record, FOR_GOOD, durable=True)
         self._owners = owners

@@ -1,10 +1,11 @@
 """Stored tokens that no request touches, since their owner is away."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from gateway.auth.errors import CredentialsError
-from gateway.auth.outbound.token_store import TokenStore, Vault
+from gateway.auth.outbound.token_store import Provenance, TokenStore, Vault
 from gateway.state.interface import Cluster, claimed
 
 FOR_GOOD = 10 * 365 * 86400
@@ -31,11 +32,13 @@ class Upkeep:
     def _files(self) -> set[str]:
         return {path.stem for path in self._vault.folder.glob("*.json")}
 
-    async def remove(self, owners: set[str]) -> None:
-        """Delete these owners' tokens, also for upstreams that have left the config."""
+    async def connected(self, owners: set[str]) -> AsyncIterator[tuple[TokenStore, Provenance]]:
+        """The stores in which these owners have a connection, whichever entry it was for."""
         for name in await self.index(*self._files()):
             if owners.intersection(name.split("-")):
-                await TokenStore(name, self._vault).remove()
+                store = TokenStore(name, self._vault)
+                if (held := await store.load()) and held.provenance:
+                    yield store, held.provenance
 
     async def run(self, reseal: bool) -> bool:
         """Give Redis what it lacks of this replica's files. True if it lacked any.

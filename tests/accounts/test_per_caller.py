@@ -219,11 +219,47 @@ async def test_a_new_key_under_an_old_name_inherits_nothing(how, gateway, notes,
     assert await (await gateway.connect(key=ANN)).text("notes__whoami") == "ann"
 
 
-async def test_a_removed_key_loses_its_tokens_on_a_removed_upstream_too(gateway, upstream):
+async def test_a_removed_key_loses_its_tokens_on_a_removed_upstream_too(
+    gateway, upstream, provider
+):
     await Page(gateway, ANN).connect("ann")
     await Page(gateway, BOB).connect("bob")
     await gateway.apply({"docs": await upstream()}, auth={"keys": {"ann": {"key": ANN}}})
     await until(lambda: len(stored(gateway)) == 1)
+    await until(lambda: [grant["person"] for grant in provider.refreshable.values()] == ["ann"])
+
+
+@pytest.mark.parametrize("changed", ["parameters", "url"])
+async def test_disconnecting_ends_the_connection_of_an_earlier_entry_too(
+    changed, gateway, notes, start_notes, provider
+):
+    await Page(gateway, ANN).connect("ann")
+    await Page(gateway, BOB).connect("bob")
+    entry = notes.entry(oauth=PER_CALLER | {"parameters": {"prompt": "consent"}})
+    if changed == "url":
+        entry = (await start_notes()).entry(oauth=PER_CALLER)
+    await gateway.apply({"notes": entry}, auth=TWO_CALLERS)
+    await Page(gateway, BOB).connect("bob")
+    await Page(gateway, BOB).disconnect()
+    assert len(stored(gateway)) == 1
+    await until(lambda: [grant["person"] for grant in provider.refreshable.values()] == ["ann"])
+
+
+async def test_disconnecting_leaves_other_upstreams_and_other_gateways_alone(
+    notes, start_notes, serve
+):
+    entry, listen = notes.entry(oauth=PER_CALLER), {"public_url": "https://a.invalid", "port": 0}
+    other = await serve({"notes": entry}, auth=TWO_CALLERS, listen=listen)
+    await Page(other, BOB).connect("bob")
+    await other.close()
+    entry = (await start_notes()).entry(oauth=PER_CALLER)
+    gateway = await serve({"notes": entry, "wiki": entry}, auth=TWO_CALLERS)
+    await Page(gateway, BOB, "wiki").connect("bob")
+    before = set(stored(gateway))
+    await Page(gateway, BOB).connect("bob")
+    await Page(gateway, BOB).disconnect()
+    assert len(before) == 2
+    assert set(stored(gateway)) == before
 
 
 async def test_a_persons_connection_goes_with_each_of_their_tokens(notes, serve, provider):

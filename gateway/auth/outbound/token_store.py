@@ -40,6 +40,16 @@ class OAuthClient(msgspec.Struct, frozen=True, kw_only=True):
     revocation_url: str | None = None
 
 
+class Provenance(msgspec.Struct, frozen=True):
+    """Where a person connected. It finds and revokes tokens whose entry has changed or gone."""
+
+    gateway: str
+    upstream: str
+    url: str | None
+    issuer: str | None
+    """As the entry named it, if it did."""
+
+
 class Tokens(msgspec.Struct, frozen=True, kw_only=True):
     """What a grant has brought. With neither token, it records that a sign-in has ended."""
 
@@ -51,6 +61,7 @@ class Tokens(msgspec.Struct, frozen=True, kw_only=True):
     client: OAuthClient
     sign_in: str = ""
     """Stays through refreshes, and differs when a person signs in again, maybe as someone else."""
+    provenance: Provenance | None = None
     scopes: tuple[str, ...] = ()
     """Those asked for so far, and those that the upstream has since found missing."""
     access_token: str | None = None
