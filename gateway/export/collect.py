@@ -34,6 +34,8 @@ class Collector:
     def __init__(self, request: Request) -> None:
         self.errors: list[str] = []
         """What could not be had. Whatever was exported for it earlier should stay."""
+        self.library_has_errors = False
+        """Whether a library that gave a prompt says that some of its files have errors."""
         self.pointers = 0
         """How many items only tell the model to call `get_prompt`."""
         self._request = request
@@ -95,6 +97,7 @@ class Collector:
         source = msgspec.convert(
             (await get(skills.SOURCE, ""))["_meta"][skills.SOURCE], PromptSource
         )
+        self.library_has_errors |= source.library_has_errors
         _check_count(source.files)
         files = {}
         for path, about in source.files.items():

@@ -41,7 +41,7 @@ def _get_prompt(contents: Contents, params: Fields) -> Result:
         if skills.SOURCE in given:
             return {
                 "messages": Raw(b"[]"),
-                "_meta": {skills.SOURCE: PromptSource.of(prompt, given)},
+                "_meta": {skills.SOURCE: PromptSource.of(prompt, given, contents.has_errors)},
             }
         text = prompt.document.template.render(given)
     except ValueError as error:

@@ -30,6 +30,7 @@ class Contents:
         self.commit = commit
         self.prompts, clashes = names.assign(prompts)
         self.problems = sorted([*problems, *clashes], key=lambda each: (each.path, each.line or 0))
+        self.has_errors = any(each.level == "error" for each in problems)
         self._skill_at = {each.parts: each for each in prompts if each.form is Format.SKILL}
         self.skills = {
             skill_uri(name, prompt, SKILL_FILE): name

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.support import BOB, TWO_CALLERS
-from tests.support.library import PDF, entry, skill, write
+from tests.support.library import PDF, becomes, entry, skill, write
 
 REVIEW = {"commands/review.md": "---\ndescription: Look\n---\nReview $ARGUMENTS for $5.\n"}
 ACTIVE = """---
@@ -164,6 +164,25 @@ async def test_nothing_is_removed_while_an_upstream_is_away(cli, export, out, do
     await docs.stop()
     assert (await export()).status == 1
     assert below(out / ".claude/commands") == {"team-review.md", "docs-review.md"}
+
+
+@pytest.mark.parametrize(
+    ("auth", "beside"),
+    [({}, {}), (TWO_CALLERS, {}), (TWO_CALLERS, PDF)],
+    ids=["with the status", "the only prompt", "without the status"],
+)
+async def test_a_broken_file_of_a_running_gateway_keeps_its_copy(
+    cli, export, out, serve, auth, beside
+):
+    team = cli.folder / "team"
+    gateway = await serve({"team": entry(team, REVIEW | beside)}, auth=auth)
+    client, key = await gateway.connect(key=BOB), {"GATEWAY_KEY": BOB}
+    assert (await export("--url", gateway.url, **key)).status == 0
+    write(team, {"commands/review.md": "---\ndescription: Look\n---\n"})
+    await becomes(client.names, ["team__pdf"] if beside else [])
+    ran = await export("--url", gateway.url, **key)
+    assert (ran.status, "errors" in ran.err) == (1, True)
+    assert below(out / ".claude/commands") == {"team-review.md"}
 
 
 async def test_neither_a_link_nor_the_record_leads_out_of_the_folder(cli, export, out):

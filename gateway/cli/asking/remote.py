@@ -39,6 +39,8 @@ class RemoteGateway:
         self._endpoint = parts._replace(path=f"{path}/mcp").geturl()
         root = re.sub(r"/(servers|profiles)/[^/]+$", "", path)
         self._root = parts._replace(path=root, query="", fragment="").geturl()
+        self.is_narrowed = root != path
+        """Whether the URL is that of one upstream or one profile."""
         self._place = parts.netloc.rpartition("@")[2]
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._ids = count(1)

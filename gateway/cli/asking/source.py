@@ -70,6 +70,17 @@ async def opened(target: Config | str, verbose: bool) -> AsyncIterator[Source]:
         yield core
 
 
+async def upstreams(gateway: Source) -> Json | None:
+    """Each upstream's status. None for a key that is no admin's, or for a part of a gateway."""
+    if isinstance(gateway, RemoteGateway) and gateway.is_narrowed:
+        return None
+    try:
+        found: Json = (await gateway.status())["upstreams"]
+    except McpError:
+        return None
+    return found
+
+
 async def offer(gateway: Source, server: str) -> Offer:
     declared = (await gateway.request(DISCOVER, {}, server))["capabilities"]
     return Offer(STATELESS, declared)

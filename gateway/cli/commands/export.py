@@ -75,19 +75,23 @@ async def _collect(
     async with source.opened(asked, verbose) as gateway:
         collector = Collector(gateway.request)
         items = await collector.items(trusted)
-        if isinstance(asked, Config):
-            collector.errors += _library_errors(await gateway.status())
+        upstreams = await source.upstreams(gateway)
+        errors = _library_errors(upstreams or {})
+        if collector.library_has_errors and not errors:
+            errors.append("A library has files with errors, which `check` names")
+        if upstreams is None and not items:
+            errors.append("The gateway gave no prompts, so its files may have errors")
         if collector.pointers and not await _has_get_prompt(gateway):
             warn(
                 f"{count(collector.pointers, 'prompt')} of MCP servers will call `get_prompt`. "
                 "Set `prompts_as_tools: true`, and connect the client to the gateway."
             )
-    return items, collector.errors
+    return items, collector.errors + errors
 
 
-def _library_errors(status: Json) -> list[str]:
+def _library_errors(upstreams: Json) -> list[str]:
     errors = []
-    for name, about in status["upstreams"].items():
+    for name, about in upstreams.items():
         if about.get("outdated"):
             errors.append(f"Upstream {name!r} {about['last_error']}")
         if any(problem["level"] == "error" for problem in about.get("problems", ())):

@@ -25,9 +25,11 @@ class PromptSource(msgspec.Struct, frozen=True):
     skill: bool = False
     fields: dict[str, Any] = {}
     files: dict[str, SourceFile] = {}
+    library_has_errors: bool = False
+    """If so, a prompt that is not listed may only be broken. Only admins may learn more."""
 
     @classmethod
-    def of(cls, prompt: Prompt, fixed: Mapping[str, str]) -> Self:
+    def of(cls, prompt: Prompt, fixed: Mapping[str, str], library_has_errors: bool) -> Self:
         """`fixed` are the arguments of the request, such as those that an override adds."""
         files = {
             path: SourceFile(file.digest, file.executable)
@@ -35,4 +37,5 @@ class PromptSource(msgspec.Struct, frozen=True):
             if path != SKILL_FILE
         }
         template = prompt.document.template.filled(fixed)
-        return cls(template, prompt.form is Format.SKILL, prompt.document.fields, files)
+        skill = prompt.form is Format.SKILL
+        return cls(template, skill, prompt.document.fields, files, library_has_errors)
