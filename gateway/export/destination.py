@@ -1,9 +1,12 @@
 """Bringing a client's folder up to date, without touching what a person wrote or edited."""
 
 import hashlib
+import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gateway.config.errors import ConfigError
@@ -16,6 +19,16 @@ from gateway.state.files import write_whole
 _HEADING = (
     "# Written by `prompt-gateway export`, which changes a file only while it has this sum.\n"
 )
+_SOURCE = "# source "
+"""Starts the part of the record that lists one source's files."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Written:
+    """What the record says of one file."""
+
+    source: str
+    digest: str
 
 
 def _sum(data: bytes) -> str:
@@ -23,12 +36,16 @@ def _sum(data: bytes) -> str:
 
 
 class Destination:
-    """One client's folder below `top`, with the record of what earlier exports wrote there."""
+    """One client's folder below `top`, with the record of what earlier exports wrote there.
 
-    def __init__(self, top: Path, folder: str, warn: Callable[[str], None]) -> None:
+    `origin` names the source of this export. The record may be shared, and so holds only a digest.
+    """
+
+    def __init__(self, top: Path, folder: str, origin: str, warn: Callable[[str], None]) -> None:
         self.folder = top / folder
         self.counts: Counter[str] = Counter()
-        """Files by what became of them: written, unchanged, removed or kept."""
+        """Files by what became of them: written, unchanged, removed, kept or from other sources."""
+        self._source = _sum(os.fsencode(origin))[:16]
         self._top = top.resolve()
         self._warn = warn
         self._record = self.folder / EXPORT_RECORD
@@ -38,32 +55,58 @@ class Destination:
         text = self._record.read_text("utf-8", "replace") if self._record.exists() else ""
         # The record may have come with a repository, and so from anybody.
         self._ours = {
-            path: digest
-            for path, digest in recorded(text).items()
+            path: _Written("".join(re.findall(r"\A\w+", part)), digest)
+            for part in f"\n{text}".split(f"\n{_SOURCE}")
+            for path, digest in recorded(part).items()
             if is_plain_path(path) and path.startswith(("commands/", "skills/"))
         }
 
     def update(self, wanted: list[Files], remove: bool) -> None:
-        """With `remove`, files of earlier exports that are no longer wanted go."""
+        """With `remove`, files of this source that are no longer wanted go."""
         before = dict(self._ours)
         try:
+            for files in wanted:
+                self._take_over(files)
             paths = {path for files in wanted for path in files}
             theirs = self._edited_skills()
-            for path in sorted(self._ours.keys() - paths) if remove else ():
-                self._remove(path, path.startswith(theirs))
+            for path in sorted(self._ours.keys() - paths):
+                if self._ours[path].source != self._source:
+                    self.counts["from other sources"] += 1
+                elif remove:
+                    self._remove(path, path.startswith(theirs))
             for files in wanted:
                 self._put_all(files)
         finally:
             if self._ours != before:
-                lines = (f"{digest}  {path}\n" for path, digest in sorted(self._ours.items()))
-                write_whole(self._record, "".join((_HEADING, *lines)).encode(), mode=0o666)
+                self._write_record()
+
+    def _write_record(self) -> None:
+        lines, source = [_HEADING], ""
+        for path, file in sorted(self._ours.items(), key=lambda each: (each[1].source, each[0])):
+            if file.source != source:
+                source = file.source
+                lines.append(f"{_SOURCE}{source}\n")
+            lines.append(f"{file.digest}  {path}\n")
+        write_whole(self._record, "".join(lines).encode(), mode=0o666)
+
+    def _take_over(self, files: Files) -> None:
+        """A prompt or skill belongs to the last source that had its name, which may have moved."""
+        first, content = next(iter(files.items()))
+        earlier = self._ours.get(first)
+        if earlier is None or earlier.source == self._source:
+            return
+        if self._found(first) == earlier.digest != _sum(content.data):
+            self._warn(f"{self.folder / first} came from another source, and is replaced.")
+        for path, file in self._ours.items():
+            if path.startswith(first.removesuffix(SKILL_FILE)):
+                self._ours[path] = replace(file, source=self._source)
 
     def _edited_skills(self) -> tuple[str, ...]:
         """Their folders. An edited `SKILL.md` may still need any file beside it."""
         return tuple(
             path.removesuffix(SKILL_FILE)
-            for path, digest in self._ours.items()
-            if path.endswith(f"/{SKILL_FILE}") and self._found(path) not in (digest, None)
+            for path, file in self._ours.items()
+            if path.endswith(f"/{SKILL_FILE}") and self._found(path) not in (file.digest, None)
         )
 
     def _put_all(self, files: Files) -> None:
@@ -75,10 +118,11 @@ class Destination:
 
     def _put(self, path: str, content: FileContent) -> bool:
         target, found, digest = self.folder / path, self._found(path), _sum(content.data)
-        if found == digest and path in self._ours:
+        earlier = self._ours.get(path)
+        if earlier and found == digest:
             # An edit that the library has since taken over is an edit no more.
-            self._ours[path] = digest
-        if found is not None and found != self._ours.get(path):
+            earlier = self._ours[path] = replace(earlier, digest=digest)
+        if found is not None and (earlier is None or found != earlier.digest):
             if found == digest:
                 self.counts["unchanged"] += 1
             else:
@@ -89,15 +133,15 @@ class Destination:
             return True
         target.parent.mkdir(parents=True, exist_ok=True)
         write_whole(target, content.data, mode=0o777 if content.executable else 0o666)
-        self._ours[path] = digest
+        self._ours[path] = _Written(self._source, digest)
         self.counts["written"] += 1
         return True
 
     def _remove(self, path: str, needed: bool) -> None:
         target, found = self.folder / path, self._found(path)
-        if found == self._ours[path] and needed:
+        if found == self._ours[path].digest and needed:
             self.counts["kept"] += 1
-        elif found == self._ours[path]:
+        elif found == self._ours[path].digest:
             target.unlink()
             self.counts["removed"] += 1
             with suppress(OSError):

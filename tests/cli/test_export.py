@@ -158,6 +158,33 @@ async def test_a_second_run_changes_only_what_the_first_wrote(cli, export, out):
     assert "edited.md has been edited" in ran.err
 
 
+async def test_an_export_removes_only_the_files_of_its_own_source(cli, export, out):
+    write(cli.folder / "a/team", REVIEW | PDF | {"commands/both.md": "A"})
+    write(cli.folder / "b/team", {"commands/deploy.md": "B", "commands/both.md": "B"})
+    await export("--folder", "a/team")
+    assert "both.md came from another source" in (await export("--folder", "b/team")).err
+    assert (await export("--folder", str(write(cli.folder / "empty", {})))).status == 1
+    of_b = {"commands/deploy.md", "commands/both.md"}
+    assert below(out / ".claude") == {*REVIEW, *PDF, *of_b}
+
+    # As in another checkout of the project.
+    moved = write(cli.folder / "moved", {})
+    for folder in ("a", "out"):
+        (cli.folder / folder).rename(moved / folder)
+    write(moved / "a/team", dict.fromkeys([*REVIEW, *PDF, "commands/both.md"]))
+    ran = await cli("export", "--client=claude-code", "--to=moved/out", f"--folder={moved}/a/team")
+    assert (ran.status, below(moved / "out/.claude")) == (0, of_b)
+    assert "team" not in (moved / "out/.claude/.prompt-gateway-export").read_text()
+
+
+async def test_a_server_that_leaves_the_config_takes_its_files(cli, export, out):
+    servers = {name: entry(cli.folder / name, REVIEW) for name in "ab"}
+    for names in ("ab", "a"):
+        cli.configure({name: servers[name] for name in names})
+        assert (await export()).status == 0
+    assert below(out / ".claude") == {"commands/a-review.md"}
+
+
 async def test_nothing_is_removed_while_an_upstream_is_away(cli, export, out, docs):
     cli.configure({"team": entry(cli.folder / "team", REVIEW), "docs": docs})
     assert "prompts_as_tools" in (await export()).err
@@ -191,7 +218,9 @@ async def test_neither_a_link_nor_the_record_leads_out_of_the_folder(cli, export
     empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
     record = f"{empty}  ../../elsewhere/keep\n{empty}  skills/pdf/keep\n"
     (write(out / ".claude/skills", {}) / "pdf").symlink_to(elsewhere)
-    write(out / ".claude", {".prompt-gateway-export": record})
+    await export("--folder", "team")
+    with (out / ".claude/.prompt-gateway-export").open("a") as file:
+        file.write(record)
     assert (await export("--folder", "team")).status == 0
     (out / ".gemini").symlink_to(elsewhere)
     assert "leads out" in (await export("--folder", "team", client="gemini")).err

@@ -42,6 +42,8 @@ class RemoteGateway:
         self.is_narrowed = root != path
         """Whether the URL is that of one upstream or one profile."""
         self._place = parts.netloc.rpartition("@")[2]
+        self.address = self._place + path
+        """The URL without a password or a query, however it was spelled."""
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._ids = count(1)
 

@@ -1,5 +1,7 @@
 """`export`: the gateway's prompts and skills as one client's own files."""
 
+import os
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.asking import source
+from gateway.cli.asking.remote import RemoteGateway
 from gateway.cli.options import GatewayUrl, LibraryFolder, OptionalConfigFile, Verbose
 from gateway.cli.terminal import console, count, line, note, warn
 from gateway.config.model import Config
@@ -49,7 +52,8 @@ def command(
         raise typer.BadParameter("it needs a library in a local folder", param_hint="--trust")
     chosen, to = CLIENTS[client.value], to.expanduser()
     at_home = to.resolve() == Path.home().resolve()
-    destination = Destination(to, (at_home and chosen.home_folder) or chosen.folder, warn)
+    origin = _origin(asked, folder or config, to)
+    destination = Destination(to, (at_home and chosen.home_folder) or chosen.folder, origin, warn)
     items, errors = source.run(_collect(asked, local if trust else [], verbose), as_json=False)
     destination.update(writers.write(items, chosen, warn), remove=not errors)
     done = ", ".join(f"{number} {what}" for what, number in sorted(destination.counts.items()))
@@ -60,6 +64,19 @@ def command(
     if errors:
         warn("No file of an earlier export was removed, since some are still wanted.")
         raise typer.Exit(1)
+    if not items:
+        warn("There is no prompt or skill to export.")
+        raise typer.Exit(0 if destination.counts["removed"] else 1)
+
+
+def _origin(asked: Config | str, path: Path | None, to: Path) -> str:
+    """What tells this source from others, also in another checkout of the project."""
+    if isinstance(asked, str):
+        return RemoteGateway(asked).address
+    assert path
+    with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+        path = Path(os.path.relpath(path, to))
+    return path.as_posix()
 
 
 def _local_libraries(asked: Config | str) -> list[str]:
