@@ -117,8 +117,8 @@ class Destination:
                 self._put(path, content)
 
     def _put(self, path: str, content: FileContent) -> bool:
-        target, found, digest = self.folder / path, self._found(path), _sum(content.data)
-        earlier = self._ours.get(path)
+        target, digest = self.folder / path, _sum(content.data)
+        found, earlier = self._found(path, digest), self._ours.get(path)
         if earlier and found == digest:
             # An edit that the library has since taken over is an edit no more.
             earlier = self._ours[path] = replace(earlier, digest=digest)
@@ -151,15 +151,25 @@ class Destination:
             self._keep(path)
         del self._ours[path]
 
-    def _found(self, path: str) -> str | None:
-        """The sum of the file that is there. Empty if something else is in the way."""
+    def _found(self, path: str, wanted: str = "") -> str | None:
+        """The sum of the file that is there. Empty if something else is in the way.
+
+        Git may convert line ends, so a file that differs only in those has the recorded sum, or
+        else the `wanted` one.
+        """
         target = self.folder / path
         steps = [target, *(self.folder / parent for parent in Path(path).parents[:-2])]
         if any(step.is_symlink() for step in steps) or any(s.is_file() for s in steps[1:]):
             return ""
         if not target.exists():
             return None
-        return _sum(target.read_bytes()) if target.is_file() else ""
+        if not target.is_file():
+            return ""
+        data = target.read_bytes()
+        unix = data.replace(b"\r\n", b"\n")
+        sums = [_sum(form) for form in (data, unix, unix.replace(b"\n", b"\r\n"))]
+        known = (self._ours[path].digest, wanted) if path in self._ours else (wanted,)
+        return next((digest for digest in known if digest in sums), sums[0])
 
     def _inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self._top)

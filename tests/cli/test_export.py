@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
@@ -260,3 +261,14 @@ async def test_a_file_name_that_a_system_refuses_costs_only_that_file(cli, expor
     ran = await export("--folder", "team")
     assert (ran.status, ran.err.count("is left out")) == (0, 2)
     assert below(out / ".claude") == set(PDF)
+
+
+async def test_line_ends_that_git_converted_are_no_edit(cli, export, out):
+    team = write(cli.folder / "team", REVIEW | {"commands/a.md": "One\n"})
+    await export("--folder", "team")
+    for path in filter(Path.is_file, out.rglob("*")):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    write(team, {"commands/a.md": "Two\n", "commands/review.md": None})
+    assert (await export("--folder", "team")).err == ""
+    assert below(out / ".claude") == {"commands/a.md"}
+    assert read(out / ".claude/commands/a.md")[1] == "Two\n"
