@@ -29,6 +29,8 @@ class _Written:
 
     source: str
     digest: str
+    executable: bool
+    """As it was written. A person may have changed the mode since."""
 
 
 def _sum(data: bytes) -> str:
@@ -55,9 +57,9 @@ class Destination:
         text = self._record.read_text("utf-8", "replace") if self._record.exists() else ""
         # The record may have come with a repository, and so from anybody.
         self._ours = {
-            path: _Written("".join(re.findall(r"\A\w+", part)), digest)
+            path: _Written("".join(re.findall(r"\A\w+", part)), *about)
             for part in f"\n{text}".split(f"\n{_SOURCE}")
-            for path, digest in recorded(part).items()
+            for path, about in recorded(part).items()
             if is_plain_path(path) and path.startswith(("commands/", "skills/"))
         }
 
@@ -86,7 +88,7 @@ class Destination:
             if file.source != source:
                 source = file.source
                 lines.append(f"{_SOURCE}{source}\n")
-            lines.append(f"{file.digest}  {path}\n")
+            lines.append(f"{file.digest} {'*' if file.executable else ' '}{path}\n")
         write_whole(self._record, "".join(lines).encode(), mode=0o666)
 
     def _take_over(self, files: Files) -> None:
@@ -128,12 +130,12 @@ class Destination:
             else:
                 self._keep(path)
             return False
-        if found == digest and bool(target.stat().st_mode & 0o100) == content.executable:
+        if earlier and found == digest and earlier.executable == content.executable:
             self.counts["unchanged"] += 1
             return True
         target.parent.mkdir(parents=True, exist_ok=True)
         write_whole(target, content.data, mode=0o777 if content.executable else 0o666)
-        self._ours[path] = _Written(self._source, digest)
+        self._ours[path] = _Written(self._source, digest, content.executable)
         self.counts["written"] += 1
         return True
 

@@ -272,3 +272,13 @@ async def test_line_ends_that_git_converted_are_no_edit(cli, export, out):
     assert (await export("--folder", "team")).err == ""
     assert below(out / ".claude") == {"commands/a.md"}
     assert read(out / ".claude/commands/a.md")[1] == "Two\n"
+
+
+async def test_only_a_mode_that_export_gave_is_taken_back(cli, export, out):
+    team = write(cli.folder / "team", PDF | {"skills/pdf/ours.sh": "", "skills/pdf/theirs.sh": ""})
+    (team / "skills/pdf/ours.sh").chmod(0o755)
+    await export("--folder", "team", "--trust")
+    pdf = out / ".claude/skills/pdf"
+    (pdf / "theirs.sh").chmod(0o755)
+    await export("--folder", "team")
+    assert [path.name for path in pdf.glob("*.sh") if path.stat().st_mode & 0o100] == ["theirs.sh"]

@@ -250,7 +250,10 @@ class Scan:
                     self._exported.add("/".join((*folder.parts, path)))
 
 
-def recorded(text: str) -> dict[str, str]:
-    """The SHA-256 of each path in an export's record, which has the form of `sha256sum`."""
-    lines = re.findall(r"^([0-9a-f]{64})  (.+?)\r?$", text, re.MULTILINE)
-    return {path: digest for digest, path in lines}
+def recorded(text: str) -> dict[str, tuple[str, bool]]:
+    """The SHA-256 of each path in an export's record, and whether it was written as executable.
+
+    The record has the form of `sha256sum`, whose `*` before a path here marks an executable.
+    """
+    lines = re.findall(r"^([0-9a-f]{64}) ([ *])(.+?)\r?$", text, re.MULTILINE)
+    return {path: (digest, mark == "*") for digest, mark, path in lines}
