@@ -1,7 +1,9 @@
 """Where each client keeps its commands and skills, and what it reads into their text."""
 
+import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 SLOT = "\0"
@@ -43,9 +45,19 @@ class ClientFormat:
     """Without commands, each prompt becomes a skill."""
     command_form: Literal["front matter", "plain", "toml"] = "front matter"
     home_folder: str | None = None
-    """In place of `folder`, in a person's home."""
+    """In place of `folder`, in a person's home. `XDG_CONFIG_HOME` stands in for its `.config`."""
     only_on_request: tuple[str, bytes] | None = None
     """The file that says so of a skill, where `disable-model-invocation` does not."""
+
+    def place(self, to: Path) -> tuple[Path, Path]:
+        """The folder that no link may leave, and the client's own folder as a path from there."""
+        if not self.home_folder or to.resolve() != Path.home().resolve():
+            return to, Path(self.folder)
+        folder, moved = Path(self.home_folder), Path(os.environ.get("XDG_CONFIG_HOME", ""))
+        if not (folder.is_relative_to(".config") and moved.is_absolute()):
+            return to, folder
+        top = Path.home() if moved.is_relative_to(Path.home()) else moved
+        return top, moved.relative_to(top) / folder.relative_to(".config")
 
 
 _CLAUDE = PlaceholderSyntax(

@@ -43,7 +43,7 @@ class Destination:
     `origin` names the source of this export. The record may be shared, and so holds only a digest.
     """
 
-    def __init__(self, top: Path, folder: str, origin: str, warn: Callable[[str], None]) -> None:
+    def __init__(self, top: Path, folder: Path, origin: str, warn: Callable[[str], None]) -> None:
         self.folder = top / folder
         self.counts: Counter[str] = Counter()
         """Files by what became of them: written, unchanged, removed, kept or from other sources."""

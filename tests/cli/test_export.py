@@ -282,3 +282,11 @@ async def test_only_a_mode_that_export_gave_is_taken_back(cli, export, out):
     (pdf / "theirs.sh").chmod(0o755)
     await export("--folder", "team")
     assert [path.name for path in pdf.glob("*.sh") if path.stat().st_mode & 0o100] == ["theirs.sh"]
+
+
+@pytest.mark.parametrize("place", ["out/.config", "out/moved", "elsewhere"])
+async def test_opencode_at_home_follows_xdg_config_home(cli, export, out, place):
+    write(cli.folder / "team", REVIEW)
+    moved = "" if place == "out/.config" else str(cli.folder / place)
+    await export("--folder", "team", client="opencode", HOME=str(out), XDG_CONFIG_HOME=moved)
+    assert below(cli.folder / place / "opencode") == set(REVIEW)

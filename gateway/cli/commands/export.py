@@ -51,9 +51,7 @@ def command(
     if trust and not local:
         raise typer.BadParameter("it needs a library in a local folder", param_hint="--trust")
     chosen, to = CLIENTS[client.value], to.expanduser()
-    at_home = to.resolve() == Path.home().resolve()
-    origin = _origin(asked, folder or config, to)
-    destination = Destination(to, (at_home and chosen.home_folder) or chosen.folder, origin, warn)
+    destination = Destination(*chosen.place(to), _origin(asked, folder or config, to), warn)
     items, errors = source.run(_collect(asked, local if trust else [], verbose), as_json=False)
     destination.update(writers.write(items, chosen, warn), remove=not errors)
     done = ", ".join(f"{number} {what}" for what, number in sorted(destination.counts.items()))
