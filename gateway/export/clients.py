@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -33,6 +33,10 @@ class PlaceholderSyntax:
     """Whether `arguments` in the front matter declares `$name`."""
     literal: tuple[Rule, ...] = ()
     """Rewrites plain text that would be taken for a placeholder. `NAMES` are those declared."""
+    escapes: bool = False
+    """Whether the client undoes `literal`, so that the model gets the text as it was."""
+    loaded_verbatim: bool = False
+    """Whether placeholders are filled only if a person runs the file, and not if a model does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +69,7 @@ _CLAUDE = PlaceholderSyntax(
     "$ARGUMENTS",
     first_number=0,
     names=True,
+    escapes=True,
     literal=(
         # After a backslash, a second one would not escape.
         (re.compile(r"(?<=\\)\$(?=\d|ARGUMENTS|NAMES)"), "$ "),
@@ -72,7 +77,11 @@ _CLAUDE = PlaceholderSyntax(
     ),
 )
 _OPENCODE = PlaceholderSyntax(
-    (*_SHELL, (re.compile(r"(?<![\w`])@(?=[^\s`,])", re.ASCII), "@ ")),
+    (
+        *_SHELL,
+        # A `$1` that stays in the text may come to hold nothing, too.
+        (re.compile(r"(\$(?:\d|ARGUMENTS)\w*+|(?<![\w`]))@(?=[^\s`,])", re.ASCII), r"\1@ "),
+    ),
     "$ARGUMENTS",
     first_number=1,
     literal=((re.compile(r"\$(?=[\0\d]|ARGUMENTS)"), "$ "),),
@@ -98,5 +107,10 @@ CLIENTS = {
     "copilot": ClientFormat(".github", _COPILOT, home_folder=".copilot"),
     "cursor": ClientFormat(".cursor", _CURSOR, _CURSOR, "plain"),
     "gemini": ClientFormat(".gemini", PlaceholderSyntax(), _GEMINI, "toml"),
-    "opencode": ClientFormat(".opencode", _OPENCODE, _OPENCODE, home_folder=".config/opencode"),
+    "opencode": ClientFormat(
+        ".opencode",
+        replace(_OPENCODE, loaded_verbatim=True),
+        _OPENCODE,
+        home_folder=".config/opencode",
+    ),
 }

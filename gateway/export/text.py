@@ -21,7 +21,7 @@ def spell(template: Template, syntax: PlaceholderSyntax, trusted: bool) -> tuple
     named = [each for each in template.arguments if each.name != FREE_TEXT]
     native = _placeholders(template, [each.name for each in named], syntax)
     slots = template.slots
-    text = "".join(SLOT if isinstance(p, Slot) else p.replace(SLOT, "") for p in template.parts)
+    text = _with_open_slots(template)
     if native is None:
         text = _filled(text, map(_in_words, slots))
     placed = {slot.name for slot in slots}
@@ -30,8 +30,33 @@ def spell(template: Template, syntax: PlaceholderSyntax, trusted: bool) -> tuple
         text = f"{text.rstrip()}\n\n{legend(named if native else [*named, *free])}\n"
     tokens = [native[slot] for slot in slots] if native else []
     declared = [a.name for a in named] if any(f"${a.name}" in tokens for a in named) else []
-    text = _rewritten(text, _for_names(syntax.literal, declared))
+    if not _stays_verbatim(template, syntax):
+        text = _rewritten(text, _for_names(syntax.literal, declared))
     return _filled(text if trusted else _rewritten(text, syntax.inert), tokens), declared
+
+
+def caveat(template: Template, syntax: PlaceholderSyntax) -> str | None:
+    """What becomes of plain text that the client takes for a placeholder and cannot escape."""
+    text = _with_open_slots(template)
+    for pattern, _ in () if syntax.escapes else syntax.literal:
+        if found := pattern.search(text):
+            shown = found[0] + re.split(r"\W", text[found.end() :], maxsplit=1)[0][:20]
+            outcome = (
+                "The model loads it intact, but running it as a command replaces such text."
+                if _stays_verbatim(template, syntax)
+                else "A space was put into such text."
+            )
+            return f"has `{shown}`, which the client takes for a placeholder. {outcome}"
+    return None
+
+
+def _with_open_slots(template: Template) -> str:
+    return "".join(SLOT if isinstance(p, Slot) else p.replace(SLOT, "") for p in template.parts)
+
+
+def _stays_verbatim(template: Template, syntax: PlaceholderSyntax) -> bool:
+    """A skill with slots is meant to be run by a person, and any other to be loaded by a model."""
+    return syntax.loaded_verbatim and not template.slots
 
 
 def legend(arguments: list[Argument]) -> str:

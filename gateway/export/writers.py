@@ -10,7 +10,7 @@ from typing import Any
 
 from gateway.export.clients import CODEX_SETTINGS, ClientFormat, PlaceholderSyntax
 from gateway.export.item import FileContent, Item
-from gateway.export.text import spell
+from gateway.export.text import caveat, spell
 from gateway.library.files import formats
 from gateway.library.files.front_matter import HINT
 from gateway.library.files.template import FREE_TEXT, Template
@@ -46,7 +46,7 @@ def is_plain_path(path: str) -> bool:
 
 
 def write(items: list[Item], client: ClientFormat, warn: Callable[[str], None]) -> list[Files]:
-    """`warn` is told of each file that is left out."""
+    """`warn` is told of each file that is left out, or whose text may not arrive intact."""
     uses = Counter(_file_name(item.name) for item in items)
     written = []
     for item in items:
@@ -54,10 +54,14 @@ def write(items: list[Item], client: ClientFormat, warn: Callable[[str], None]) 
         if uses[name] > 1:
             name = _file_name(item.name, unique=True)
         if client.commands and not item.skill:
-            written.append(_command(item, name, client, client.commands))
+            syntax = client.commands
+            written.append(_command(item, name, client, syntax))
         else:
+            syntax = client.skills
             files = _skill(item, name, client, warn)
             written.append({f"skills/{name}/{path}": content for path, content in files})
+        if problem := caveat(item.template, syntax):
+            warn(f"{next(iter(written[-1]))} {problem}")
     return written
 
 

@@ -290,3 +290,19 @@ async def test_opencode_at_home_follows_xdg_config_home(cli, export, out, place)
     moved = "" if place == "out/.config" else str(cli.folder / place)
     await export("--folder", "team", client="opencode", HOME=str(out), XDG_CONFIG_HOME=moved)
     assert below(cli.folder / place / "opencode") == set(REVIEW)
+
+
+async def test_text_that_opencode_takes_for_a_placeholder_is_kept_or_named(cli, export, out):
+    awk = "Run `awk '{print $1}'` for $5 on $USER@host."
+    files = {"a/SKILL.md": skill("a", awk), "b/SKILL.md": skill("b", "$1@secret !$1`id`")}
+    write(cli.folder / "team", REVIEW | PDF | files)
+    ran = await export("--folder", "team", client="opencode")
+    assert read(out / ".opencode/skills/a/SKILL.md")[1] == awk + "\n"
+    assert read(out / ".opencode/skills/b/SKILL.md")[1] == "$1@ secret ! $1`id`\n"
+    named = re.findall(r"(\S+\.md)\s+has\s+`(\$\d)`", ran.err)
+    assert named == [
+        ("skills/a/SKILL.md", "$1"),
+        ("skills/b/SKILL.md", "$1"),
+        ("commands/review.md", "$5"),
+    ]
+    assert (await export("--folder", "team")).err == ""
