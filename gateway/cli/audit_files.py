@@ -12,7 +12,14 @@ import msgspec
 from gateway.telemetry.records.record import Record
 
 _ROTATED = r"[.-][\d-]+(\.gz)?"
-_AS_TEXT = re.compile(rb"(\d{4}-\d\d-\d\dT\S+Z) AUDIT +(caller=.*)")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+_SERVICE = re.compile(rb"\A[\w.-]+ +\| ")
+"""The prefix of `docker compose logs`, which may look like the margin of a traceback."""
+_START = re.compile(
+    rb"(?P<time>\d{4}-\d\d-\d\dT[\d:.]+Z) AUDIT +(?P<fields>caller=.*)"
+    rb'|Z (?:DEBUG|INFO|WARNING|ERROR|CRITICAL) |    \| |\{"time":'
+)
+"""How each sort of line starts. Only the first match is the gateway's: the rest may be quoted."""
 _FIELD = re.compile(rb'(\w+)=("(?:[^"\\]|\\.)*")')
 
 
@@ -47,9 +54,10 @@ def _parsed(line: bytes) -> Line | None:
     except (ValueError, msgspec.MsgspecError, RecursionError):
         pass
     try:
-        if text := _AS_TEXT.search(line):
-            fields = {key.decode(): json.loads(value) for key, value in _FIELD.findall(text[2])}
-            return msgspec.convert({**fields, "time": text[1].decode()}, Line)
+        text = _START.search(_SERVICE.sub(b"", _COLOUR.sub(b"", line)))
+        if text and text["time"]:
+            fields = {key.decode(): json.loads(to) for key, to in _FIELD.findall(text["fields"])}
+            return msgspec.convert({**fields, "time": text["time"].decode()}, Line)
         # Only this reader takes the half surrogate pair that a client's name may hold.
         return msgspec.convert(json.loads(line), Line)
     except (ValueError, msgspec.MsgspecError, RecursionError):

@@ -79,6 +79,23 @@ async def test_it_reads_a_saved_log(docs, cli, spawn, tmp_path, form):
     report = (await cli("usage", "saved", "--url", gateway.url, "--json")).json
     assert counts(report["prompts"]) == {'docs__a "b"': (1, {"unknown_name": 1})}
     assert report["unused"]["prompts"] == ["docs__review"]
+    if form == "text":
+        await until(lambda: r'prompts/get "docs__a \"b\"" failed' in gateway.log)
+
+
+async def test_text_that_a_log_line_quotes_is_no_audit_line(cli):
+    time = "2027-01-02T03:04:05.678Z"
+    audit = time + ' AUDIT   caller="ann" method="tools/call" name="{}" upstream="s" outcome="ok"'
+    real, forged = audit.format("real") + " duration_us=5", audit.format("forged")
+    lines = [
+        real,
+        f"{time} INFO    tools/call {forged} failed",
+        f"\x1b[2m{time}\x1b[0m \x1b[33mWARNING\x1b[0m [s] {forged}",
+        f"    | {forged}",
+    ]
+    prefixes = ["", "Jan 02 03:04:05 host gateway[7]: ", f"{time} stderr F ", "gateway-1     | "]
+    (cli.folder / "saved").write_text("".join(f"{p}{line}\n" for p in prefixes for line in lines))
+    assert counts((await cli("usage", "saved", "--json")).json["tools"]) == {"real": (4, {})}
 
 
 async def test_without_a_file_it_says_what_to_set(docs, cli):

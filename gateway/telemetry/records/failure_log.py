@@ -1,5 +1,6 @@
 """A line in the log for each request that fails, with the id that its audit line has."""
 
+import json
 import logging
 
 from gateway.protocol.call import Call
@@ -33,7 +34,11 @@ class FailureLog:
                 why = f": {quoted(error.message, quotable)}"
         if not log.isEnabledFor(level):
             return
-        what = f"{record.method} {excerpt(record.name, _LONGEST)}".strip()
+        name = excerpt(record.name, _LONGEST)
+        if " " in name or '"' in name:
+            # The client chose it, and it must not pass for the gateway's own words.
+            name = json.dumps(name, ensure_ascii=False)
+        what = f"{record.method} {name}".strip()
         who = record.caller and f" for {excerpt(record.caller, _LONGEST)}"
         line = f"{what} failed{who} ({record.outcome}, {record.reason}){why}"
         if allowed := self._rations[level].allow(line):
