@@ -1,11 +1,13 @@
 """Adds up audit lines: uses and failures by name, caller, application and day."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.cli.audit_files import Line
 from gateway.config.model import Config
+from gateway.config.sections.prefixes import prefix_from
 from gateway.protocol import methods
 from gateway.protocol.methods import Kind
 from gateway.routing.naming import names
@@ -13,6 +15,7 @@ from gateway.routing.naming.exposure import Exposure
 from gateway.telemetry.records.record import TASK
 
 GROUPS = ("prompts", "tools", "resources", "callers", "clients", "days")
+_USUAL_LIMIT: int = Config.model_fields["max_tool_name"].default
 
 
 @dataclass(slots=True)
@@ -24,10 +27,18 @@ class _Row:
 
 
 class Tally:
-    """Counts gets, calls and reads. With a config, each entry counts under its merged name."""
+    """Counts gets, calls and reads, each under its entry's merged name.
 
-    def __init__(self, config: Config | None, listed: dict[str, list[str]]) -> None:
+    Without a config, that name is looked for in `listed`, by the upstreams' `prefixes` if known.
+    """
+
+    def __init__(
+        self, config: Config | None, listed: dict[str, list[str]], prefixes: dict[str, str]
+    ) -> None:
         self._listed = listed
+        self._known = {(group, name) for group in listed for name in listed[group]}
+        self._prefixes = prefixes
+        self._heads: dict[str, list[str]] = {}
         self._only_prompts = set(listed.get("prompts", ())).difference(listed.get("tools", ()))
         self._names = {n: Exposure(config, n, None) for n in config.servers} if config else {}
         self._separator = config.separator if config else ""
@@ -63,7 +74,9 @@ class Tally:
     def _merged_name(self, kind: Kind, line: Line) -> str:
         """At an upstream's own endpoint, a name has no prefix."""
         exposure = self._names.get(line.upstream)
-        if exposure is None or not exposure.prefix:
+        if exposure is None:
+            return self._listed_name(kind, line)
+        if not exposure.prefix:
             return line.name
         if kind.by_uri:
             prefix = (names.unqualify(line.name) or ("",))[0]
@@ -72,6 +85,24 @@ class Tally:
             head = exposure.prefix + self._separator
             has_it = line.name.startswith(head) or exposure.may_have_shortened(line.name)
         return line.name if has_it else exposure.expose(kind, line.name)
+
+    def _listed_name(self, kind: Kind, line: Line) -> str:
+        for head in self._heads_of(line.upstream):
+            name = head + line.name
+            if kind is methods.TOOLS:
+                name = names.tool_name(head, line.name, _USUAL_LIMIT)
+            if not line.name.startswith(head) and (kind.key, name) in self._known:
+                return name
+        return line.name
+
+    def _heads_of(self, upstream: str) -> list[str]:
+        """Its prefix with each separator that follows it in a listed name."""
+        if upstream not in self._heads:
+            prefix = upstream and self._prefixes.get(upstream, prefix_from(upstream))
+            head = re.compile(rf"{re.escape(prefix)}[\W_]+")
+            found = (head.match(name) for _, name in self._known if prefix)
+            self._heads[upstream] = sorted({each[0] for each in found if each})
+        return self._heads[upstream]
 
     def unused(self) -> dict[str, list[str]]:
         return {

@@ -98,6 +98,26 @@ async def test_text_that_a_log_line_quotes_is_no_audit_line(cli):
     assert counts((await cli("usage", "saved", "--json")).json["tools"]) == {"real": (4, {})}
 
 
+@pytest.mark.parametrize(
+    ("prefix", "settings"), [("docs", {"auth": TWO_CALLERS}), ("d", {"separator": "-"})]
+)
+async def test_a_url_is_enough_to_match_use_at_an_upstreams_own_endpoint(
+    docs, cli, serve, tmp_path, prefix, settings
+):
+    file, servers = tmp_path / "audit.log", {"docs": {"url": docs.url, "prefix": prefix}}
+    gateway = await serve(servers, log={"audit_file": file}, **settings)
+    bob = await gateway.connect(key=BOB, path="/servers/docs/mcp")
+    await bob.get("review", code="x")
+    await bob.call("search")
+    await until(lambda: "tools/call" in file.read_text())
+
+    report = (await cli("usage", "audit.log", "--url", gateway.url, "--json", GATEWAY_KEY=BOB)).json
+    assert report["unused"] == {"prompts": [], "tools": []}
+    assert counts(report["prompts"]) == {
+        f"{prefix}{settings.get('separator', '__')}review": (1, {})
+    }
+
+
 async def test_without_a_file_it_says_what_to_set(docs, cli):
     cli.configure({"docs": docs})
     ran = await cli("usage")

@@ -51,11 +51,12 @@ def command(
             raise ConfigError(_NO_FILE)
         files = audit_files.with_rotated(loaded.log.audit_file)
     if asked := url or loaded:
-        listed = source.run(_listed(asked, verbose), as_json)
+        listed, prefixes = source.run(_listed(asked, verbose), as_json)
     else:
-        listed = {}
+        listed, prefixes = {}, {}
         warn("To see what nobody uses, give --config or --url too.")
-    tally, first_day = Tally(loaded, listed), since.date().isoformat() if since else ""
+    tally = Tally(loaded, listed, prefixes)
+    first_day = since.date().isoformat() if since else ""
     other_lines = 0
     for each in (each for file in files for each in audit_files.read(file)):
         if each is None:
@@ -75,8 +76,10 @@ def command(
         _print(report, top)
 
 
-async def _listed(asked: Config | str, verbose: bool) -> dict[str, list[str]]:
-    """The names of the prompts and tools that there are now."""
+async def _listed(
+    asked: Config | str, verbose: bool
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The names of the prompts and tools that there are now, and the upstreams' prefixes."""
     listed = {}
     async with source.opened(asked, verbose) as gateway:
         for kind in (methods.PROMPTS, methods.TOOLS):
@@ -89,7 +92,8 @@ async def _listed(asked: Config | str, verbose: bool) -> dict[str, list[str]]:
             for name in result.get("_meta", {}).get(MISSING, ()):
                 warn(f"{name} did not list, so its unused {kind.key} are not known.")
             listed[kind.key] = [entry["name"] for entry in result[kind.key]]
-    return listed
+        upstreams = await source.upstreams(gateway) or {}
+    return listed, {name: about["prefix"] for name, about in upstreams.items()}
 
 
 def _leading(counts: dict[str, int]) -> str:
