@@ -18,15 +18,19 @@ async def test_each_clients_files_are_found_and_nothing_else(library):
         ".cursor/commands/plan it.md": "plan-it",
         ".github/prompts/test.prompt.md": "test",
         "anywhere/else.prompt.md": "else",
+        ".claude/commands/readme-update.md": "readme-update",
+        ".claude/commands/readme_gen.md": "readme_gen",
     }
     ignored = [
         *("README.md", "notes.md", "commands/README.md", "commands/.draft.md"),
+        *("commands/README.zh-CN.md", "commands/README_zh.md", "commands/readme-pt_BR.md"),
         *("docs/commands/usage.md", "node_modules/p/commands/x.md", "env/commands/x.md"),
         *("env/pyvenv.cfg", "skills/pdf/commands/inner.md", ".claude/agents/helper.md"),
     ]
     others = {".gemini/commands/fs/grep.toml": 'prompt = "G"', "docs/SKILL.md": skill("manual")}
+    others["skills/docs/writer/SKILL.md"] = skill("writer")
     gateway, client = await library(served | dict.fromkeys(ignored, "No") | PDF | others)
-    assert await client.names() == sorted([*served.values(), "fs-grep", "manual", "pdf"])
+    assert await client.names() == sorted([*served.values(), "fs-grep", "manual", "pdf", "writer"])
     assert list(await problems(gateway)) == ["note notes.md:None"]
 
 

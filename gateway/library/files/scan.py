@@ -24,8 +24,12 @@ _GENERATED = re.compile(
     r"|\.(?:git|hg|svn|jj|tox|nox|venv|cache|\w+_cache|history|[Tt]rash.*|\..+)"
 )
 _NOT_OWN = frozenset({"docs", "doc", "vendor", "third_party", "worktrees"})
+_HOLDERS = _COMMAND_FOLDERS | {"skills"}
+_LANGUAGE = "ar|cn|de|en|es|fa|fr|he|hi|id|it|ja|jp|ko|kr|nl|pl|pt|ru|th|tr|tw|uk|vi|zh"
 _NO_PROMPT = re.compile(
-    r"(?i:readme(?:[._-][\w-]+)?\.md|.*\.(?:agent|instructions|chatmode)\.md)"
+    # `readme_zh.md` is a translation, but `readme-update.md` is a command.
+    rf"(?i:readme(?:\.[\w-]+|[_-](?:{_LANGUAGE})(?:[_-]\w+)?)?\.md)|README[_-][\w-]+\.md"
+    r"|(?i:.*\.(?:agent|instructions|chatmode)\.md)"
     r"|(?:CHANGELOG|CHANGES|HISTORY|CONTRIBUTING|CODE_OF_CONDUCT|LICEN[CS]E|NOTICE|SECURITY"
     r"|SUPPORT|AUTHORS|AGENTS|CLAUDE|GEMINI)\.md"
 )
@@ -133,9 +137,9 @@ class Scan:
                     skill.files.append(node)
 
     def _is_not_own(self, folder: Node) -> bool:
-        """`commands/docs` is a group of commands, and not the repository's manual."""
+        """`commands/docs` or `skills/docs` is a group of those, and not the repository's manual."""
         parts = folder.parts
-        return bool(parts) and parts[-1] in _NOT_OWN and _COMMAND_FOLDERS.isdisjoint(parts)
+        return bool(parts) and parts[-1] in _NOT_OWN and _HOLDERS.isdisjoint(parts)
 
     def _list(self, folder: Node, parents: Parts) -> dict[str, os.DirEntry[str]]:
         if folder.location in parents:
