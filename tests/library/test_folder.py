@@ -34,6 +34,12 @@ async def test_each_clients_files_are_found_and_nothing_else(library):
     assert list(await problems(gateway)) == ["note notes.md:None"]
 
 
+async def test_a_name_keeps_its_combining_marks(library):
+    names = {"हिंदी": "हिंदी", "re\u0301sume\u0301": "résumé", "ที่นี่ 1\ufe0f\u20e3": "ที่นี่-1"}
+    _, client = await library({f"commands/{name}.md": name for name in names})
+    assert await client.names() == sorted(names.values())
+
+
 async def test_loose_files_count_in_a_bare_folder_and_in_one_named_prompts(serve, tmp_path):
     files = {"README.md": "No", "review.md": "Review", "git/commit.md": "Commit"}
     servers = {"a": entry(tmp_path / "a", files), "b": entry(tmp_path / "prompts", files | PDF)}

@@ -3,7 +3,9 @@
 import os
 import re
 import time
+import unicodedata
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from gateway.library import limits
 from gateway.library.files import formats
@@ -198,4 +200,16 @@ def _check_fields(document: Document, file: File) -> None:
 
 def usable_name(name: str) -> str:
     """A name that can be typed after a slash."""
-    return re.sub(r"[^\w.-]+", "-", name).strip("-.")[:128] or "prompt"
+    composed = unicodedata.normalize("NFC", name)
+    return re.sub(r"[^\w.-]+", _marks_and_hyphen, composed).strip("-.")[:128] or "prompt"
+
+
+def _marks_and_hyphen(run: re.Match[str]) -> str:
+    """Accents and vowel signs are no word characters to `re`, but belong to the letter before."""
+    marks = "".join(takewhile(_is_mark, run[0])) if run.start() else ""
+    return marks if marks == run[0] else f"{marks}-"
+
+
+def _is_mark(character: str) -> bool:
+    invisible = "VARIATION SELECTOR" in unicodedata.name(character, "")
+    return unicodedata.category(character) in ("Mn", "Mc") and not invisible
