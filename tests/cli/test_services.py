@@ -34,7 +34,8 @@ def run_recipe(heading, home):
     }.items():
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         (programs / name).chmod(0o755)
-    config = {"mcpServers": {"ops": {"command": "ops-server"}}, "listen": {"port": 0}}
+    (home / "ops.sh").write_text("exec ops-server\n")
+    config = {"mcpServers": {"ops": {"command": "sh", "args": ["ops.sh"]}}, "listen": {"port": 0}}
     (home / "gateway.yaml").write_text(json.dumps(config))
     recipe = re.search(rf"{heading}\n\n```sh\n(.*?)```", MANUAL, re.S)[1]
     shell = {"HOME": str(home), "PATH": f"{programs}:{os.defpath}"}
@@ -50,23 +51,24 @@ def systemd(home):
         assert unit.name not in checked.stdout + checked.stderr
     parser = configparser.ConfigParser(interpolation=None)
     parser.read(unit)
-    variables = shlex.split(parser["Service"]["Environment"])
-    return shlex.split(parser["Service"]["ExecStart"]), dict(v.split("=", 1) for v in variables)
+    service = parser["Service"]
+    variables = dict(each.split("=", 1) for each in shlex.split(service["Environment"]))
+    return shlex.split(service["ExecStart"]), variables, service.get("WorkingDirectory", "/")
 
 
 def launchd(home):
     job = plistlib.loads((home / "Library/LaunchAgents/prompt-gateway.plist").read_bytes())
-    return job["ProgramArguments"], job["EnvironmentVariables"]
+    return job["ProgramArguments"], job["EnvironmentVariables"], job.get("WorkingDirectory", "/")
 
 
 @pytest.mark.parametrize("manager", [systemd, launchd])
 async def test_a_service_finds_its_programs_and_stops_cleanly(manager, tmp_path, connect):
     run_recipe(manager.__name__, tmp_path)
-    command, variables = manager(tmp_path)
+    command, variables, folder = manager(tmp_path)
     log = tmp_path / "log"
     with log.open("w") as output:
         process = await asyncio.create_subprocess_exec(
-            *command, env={"HOME": str(tmp_path), **variables}, cwd="/", stderr=output
+            *command, env={"HOME": str(tmp_path), **variables}, cwd=folder, stderr=output
         )
     try:
         listening = await until(lambda: re.search(r"Listening on (\S+/mcp)", log.read_text()), 40)
