@@ -97,6 +97,29 @@ async def test_an_answer_that_breaks_the_schema_is_not_sent(asked, expect):
     assert answer["content"] == {"colours": ["red", "blue"], **right}
 
 
+async def test_a_default_is_shown_and_sent_as_it_is(asked, expect):
+    defaults = {"note": "one\r\ntwo\n", "file": "report\u202efdp.exe"}
+    fields = {name: {"type": "string", "default": text} for name, text in defaults.items()}
+    page, answers = await asked(question("?", **fields))
+    await expect(page.get_by_label("note")).to_be_focused()
+    await expect(page.get_by_label("note")).to_have_value("one\ntwo\n")
+    await expect(page.locator(".message")).to_contain_text(r"report\u{202e}fdp.exe")
+    await button(page, "Answer").click()
+    [answer] = await until(lambda: answers)
+    assert answer["content"] == defaults
+
+
+async def test_an_integer_that_would_be_rounded_is_not_sent(asked, expect):
+    page, answers = await asked(question("?", serial={"type": "integer", "default": 2**53 + 1}))
+    await button(page, "Answer").click()
+    await expect(page.get_by_label("serial")).to_be_focused()
+    assert "round" in await page.get_by_label("serial").evaluate("e => e.validationMessage")
+    await page.get_by_label("serial").fill(str(2**53 - 1))
+    await button(page, "Answer").click()
+    [answer] = await until(lambda: answers)
+    assert answer["content"] == {"serial": 2**53 - 1}
+
+
 async def test_a_double_click_answers_one_question(asked, expect):
     page, answers = await asked(question("Show it?"), question("Delete it?"))
     await button(page, "Answer").click()

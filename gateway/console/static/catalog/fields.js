@@ -1,7 +1,8 @@
 // The fields of a question, each of which accepts only what its schema does.
 
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { array, objects, plural, text } from "../format.js";
+import { spellOut } from "../invisible.js";
 
 const FORMATS = {
   email: { type: "email" },
@@ -67,7 +68,13 @@ function number({ type, minimum, maximum, default: value }, attributes) {
   // The browser counts steps from `min`.
   const limits = type === "integer" ? { step: 1, min: minimum && Math.ceil(minimum) } : { step: "any", min: minimum };
   const element = h("input", { ...attributes, ...limits, type: "number", max: maximum, value });
-  return { element, read: () => (element.value ? element.valueAsNumber : undefined) };
+  function read() {
+    const whole = type === "integer" || /^-?\d+$/.test(element.value);
+    const rounded = whole && Math.abs(element.valueAsNumber) > Number.MAX_SAFE_INTEGER;
+    element.setCustomValidity(rounded ? `The console would round a whole number beyond ±${Number.MAX_SAFE_INTEGER}.` : "");
+    return element.value ? element.valueAsNumber : undefined;
+  }
+  return { element, read };
 }
 
 /** The person gives their local time, and the answer is in UTC. */
@@ -79,14 +86,22 @@ function moment(schema, attributes) {
 }
 
 function string({ format, minLength, maxLength, default: value }, attributes) {
-  const element = h("input", { ...attributes, type: "text", dir: "auto", ...FORMATS[format], value });
+  // An input drops line breaks, and a textarea makes them all "\n".
+  const multiline = typeof value === "string" && /[\r\n]/.test(value) && !FORMATS[format];
+  const control = multiline
+    ? h("textarea", { ...attributes, dir: "auto" }, new Text(value))
+    : h("input", { ...attributes, type: "text", dir: "auto", ...FORMATS[format], value });
+  const untouched = control.value;
+  const spelled = h("p.quiet.prose", { role: "status" });
   function read() {
+    const answer = multiline && control.value === untouched ? value : control.value;
+    fill(spelled, spellOut(answer).length > 1 && ["With its invisible characters: ", h("bdi", {}, answer)]);
     // The browser's own limits count UTF-16 units, and pass a default unchecked.
-    const { length } = [...element.value];
-    element.setCustomValidity(length ? outside(length, minLength, maxLength ?? Infinity, "Use", "character") : "");
-    return element.value || undefined;
+    const { length } = [...answer];
+    control.setCustomValidity(length ? outside(length, minLength, maxLength ?? Infinity, "Use", "character") : "");
+    return answer || undefined;
   }
-  return { element, read };
+  return { element: h("div", {}, control, spelled), read };
 }
 
 function controlFor(schema) {

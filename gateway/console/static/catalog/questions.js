@@ -34,7 +34,7 @@ function pose({ message, requestedSchema: { properties, required } }, { show, ca
     setTimeout(allowReplies, UNREAD_MS, true);
     signal.addEventListener("abort", () => resolve(CANCELLED));
     const question = h("div.message", { tabindex: -1 }, h("h4", {}, "The upstream asks"), h("p.prose", {}, text(message)), form);
-    if (show(question)) (form.querySelector("input, select") ?? question).focus({ preventScroll: true });
+    if (show(question)) (form.querySelector("input, select, textarea") ?? question).focus({ preventScroll: true });
   });
 }
 
