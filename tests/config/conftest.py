@@ -4,22 +4,28 @@ import textwrap
 
 import pytest
 
-from gateway.config.clients import dialects, origin
+from gateway.config.clients import dialects, folders, origin
 from gateway.config.errors import ConfigError
 from gateway.config.load import load
 
-COMPANIONS = [path for dialect in dialects.DIALECTS for path in dialect.companions]
+COMPANIONS = [str(path) for dialect in dialects.DIALECTS for path in dialect.companions]
 
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
-    """The current folder and the home folder are empty, and neither holds the config."""
+    """The current folder and the home folder are empty, and nothing lies above `tmp_path`."""
     for name in ("current", "home"):
         (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path / "current")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
     monkeypatch.setattr(origin, "SYSTEM_ROOT", tmp_path / "system")
+    upwards = folders.upwards
+    monkeypatch.setattr(
+        folders,
+        "upwards",
+        lambda start: [one for one in upwards(start) if one not in tmp_path.parents],
+    )
     for name in re.findall(r"\$\{([A-Z_]{2,})", " ".join(COMPANIONS)):
         monkeypatch.delenv(name, raising=False)
 
@@ -39,6 +45,17 @@ def read(tmp_path):
         return load(path, **overrides)
 
     return read
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Put text, or data as JSON, in a file."""
+
+    def write(name, content):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+    return write
 
 
 @pytest.fixture

@@ -29,6 +29,8 @@ CURSOR, COPILOT, VS_CODE, ZED, OPENCODE, GOOSE, CONTINUE, CODEX = list(CONFIGS)[
 CLAUDE_SETTINGS = "project/.claude/settings.json"
 POLICY = "home/.gemini/policies/mine.toml"
 REQUIREMENTS = "system/etc/codex/requirements.toml"
+BUILD = "project/.opencode/agents/build.md"
+VS_CODE_SETTINGS = "home/.config/Code/User/settings.json"
 OFF = None
 
 
@@ -47,20 +49,27 @@ def required(db):
     return f"[mcp_servers]\ndocs.identity.{docs}\n" + (db and f"db.identity.command = {db}")
 
 
+def listed(*rules):
+    """opencode's `permissions`."""
+    keys = ("action", "resource", "effect")
+    return {"permissions": [dict(zip(keys, rule.split(), strict=True)) for rule in rules]}
+
+
+def markdown(fields):
+    return f"---\ndescription: Use when: [asked]\n  to build\n{fields}\n---\nYou build.\n---\n"
+
+
 def agent(**settings):
     return {"agent": settings}
 
 
 @pytest.fixture
-def offered(read, tmp_path):
+def offered(read, write, tmp_path):
     """The tools of `db` and of `docs`, when one of the client's files also says `content`."""
 
     def offered(config, file, content):
         if file != config:
-            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / file).write_text(
-                content if isinstance(content, str) else json.dumps(content)
-            )
+            write(file, content)
         loaded = read(CONFIGS[config] | content if file == config else CONFIGS[config], config)
         assert set(loaded.skip_kinds.values()) <= {"disabled"}
         assert file == config or tmp_path / file in loaded.companions
@@ -125,6 +134,16 @@ ONLY_DB = [
         | agent(ask={"permission": {"db_query": "allow"}}),
         ["query"],
     ),
+    (OPENCODE, BUILD, markdown("permission:\n  db_drop_table: deny"), NO_DROP),
+    (OPENCODE, BUILD, markdown("permissions:\n- {action: db_*, resource: '*', effect: deny}"), []),
+    (OPENCODE, BUILD, "You build.", TOOLS),
+    (OPENCODE, "home/.config/opencode/agent/build.md", markdown("tools: {db_*: false}"), []),
+    (OPENCODE, "project/.opencode/agent/a/b.md", markdown("name: build\ntools: {db_*: false}"), []),
+    (OPENCODE, "project/.opencode/agents/plan.md", markdown("permission: deny"), TOOLS),
+    (OPENCODE, "project/.opencode/agents/plan.md", markdown("permission:\n  *: deny"), TOOLS),
+    (OPENCODE, OPENCODE, listed("db_* * deny", "db_query * ask", "* *.env deny"), ["query"]),
+    (OPENCODE, OPENCODE, {"agents": {"build": listed("db_drop_table * deny")}}, NO_DROP),
+    (OPENCODE, OPENCODE, {"agents": {"plan": listed("* * deny")}}, TOOLS),
     (OPENCODE, "home/.config/opencode/config.json", {"tools": {"db_*": False}}, []),
     (OPENCODE, "system/etc/opencode/opencode.json", {"permission": {"db_*": "deny"}}, []),
     (CODEX, "home/.codex/config.toml", 'mcp_servers.db.disabled_tools = ["drop_table"]', NO_DROP),
@@ -168,6 +187,7 @@ def test_a_restriction_on_one_server(offered, config, file, content, tools):
         (CLAUDE, CLAUDE_SETTINGS, deny("mcp__*__drop*"), ["query"]),
         (CLAUDE, CLAUDE_SETTINGS, {"allowedMcpServers": []}, OFF),
         (VS_CODE, "project/.vscode/settings.json", {"chat.mcp.access": "none"}, OFF),
+        (VS_CODE, VS_CODE_SETTINGS, {"chat.mcp.access": "none"}, OFF),
         (CONTINUE, "home/.continue/permissions.yaml", "exclude: [drop_table]", NO_DROP),
         (OPENCODE, OPENCODE, {"permission": "deny"}, []),
         (ZED, ZED, agent(default_profile="minimal"), []),
@@ -177,6 +197,80 @@ def test_a_restriction_on_one_server(offered, config, file, content, tools):
 )
 def test_a_restriction_on_all_servers(offered, config, file, content, tools):
     assert offered(config, file, content) == [tools, tools]
+
+
+CLAUDE_USER, CODEX_USER = "home/.claude.json", "home/.codex/config.toml"
+OPENCODE_USER = "home/.config/opencode/opencode.json"
+LOCAL = ".claude/settings.local.json"
+DENIALS = {
+    CLAUDE_USER: (CLAUDE, deny("mcp__db__drop_table")),
+    CODEX_USER: (CODEX, 'mcp_servers.db.disabled_tools = ["drop_table"]'),
+    OPENCODE_USER: (OPENCODE, {"tools": {"db_drop_table": False}}),
+}
+
+
+@pytest.mark.parametrize(
+    ("config", "file", "in_git", "holds"),
+    [
+        (CLAUDE_USER, f"up/repo/{LOCAL}", True, True),
+        (CLAUDE_USER, f"up/repo/{LOCAL}", False, False),
+        (CLAUDE_USER, f"up/repo/a/{LOCAL}", True, False),
+        (CLAUDE_USER, "up/repo/.claude/settings.json", True, False),
+        (CODEX_USER, "up/repo/a/.codex/config.toml", True, True),
+        (CODEX_USER, "up/repo/a/.codex/config.toml", False, False),
+        (OPENCODE_USER, "up/repo/opencode.json", True, True),
+        (OPENCODE_USER, "up/repo/a/.opencode/opencode.jsonc", True, True),
+        (OPENCODE_USER, "up/opencode.json", True, False),
+        (OPENCODE_USER, "up/opencode.json", False, True),
+        (OPENCODE_USER, "home/.opencode/opencode.json", True, True),
+    ],
+)
+def test_which_files_count_in_a_subfolder(
+    read, write, tmp_path, monkeypatch, config, file, in_git, holds
+):
+    like, denial = DENIALS[config]
+    write(file, denial)
+    write("up/repo/a/b/README", "")
+    if in_git:
+        write("up/repo/.git/HEAD", "")
+    monkeypatch.chdir(tmp_path / "up/repo/a/b")
+    assert bool(read(CONFIGS[like], config).servers["db"].tool_rules) == holds
+
+
+def test_opencode_lets_the_nearer_file_decide(offered, write):
+    write(".git/HEAD", "")
+    write("opencode.json", {"permission": {"db_query": "deny", "db_drop_table": "deny"}})
+    assert offered(OPENCODE, OPENCODE, {"permission": {"db_query": "allow"}}) == [NO_DROP, TOOLS]
+
+
+def test_opencode_lets_an_agents_file_override_the_config(offered, write):
+    write(BUILD, markdown("tools: {db_drop_table: false}"))
+    allowed = agent(build={"permission": {"db_drop_table": "allow"}})
+    assert offered(OPENCODE, OPENCODE, allowed) == [NO_DROP, TOOLS]
+
+
+def test_rules_of_the_default_agent_that_cannot_be_read_stop_the_start(refusal, write, tmp_path):
+    write(BUILD, markdown("permission:\n  *: deny"))
+    assert f"{tmp_path / BUILD}: line 5" in refusal(CONFIGS[OPENCODE], OPENCODE)
+
+
+def test_vs_code_reads_the_settings_beside_the_users_servers(read, write):
+    write("portable/User/settings.json", {"chat.mcp.access": "none"})
+    assert read(CONFIGS[VS_CODE], "portable/User/mcp.json").servers == {}
+    assert read(CONFIGS[VS_CODE], "portable/User/gateway.json").skipped == {}
+
+
+def test_vs_code_lets_a_project_override_the_users_settings(offered, write):
+    write(VS_CODE_SETTINGS, {"chat.mcp.access": "none"})
+    allowed = {"chat.mcp.access": "all"}
+    assert offered(VS_CODE, "project/.vscode/settings.json", allowed) == [TOOLS, TOOLS]
+
+
+def test_claude_code_takes_a_linked_work_trees_rules_from_the_main_one(offered, write, tmp_path):
+    write("project/.git", f"gitdir: {tmp_path / 'main/.git/worktrees/project'}\n")
+    write("main/.git/worktrees/project/commondir", "../..\n")
+    write(CLAUDE_USER, {"projects": {str(tmp_path / "main"): {"disabledMcpServers": ["docs"]}}})
+    assert offered(CLAUDE, f"main/{LOCAL}", deny("mcp__db__drop_table")) == [NO_DROP, OFF]
 
 
 def test_claude_code_keeps_a_projects_switches_in_the_home_folder(offered, tmp_path):

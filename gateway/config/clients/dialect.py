@@ -1,8 +1,11 @@
 """What there is to know about one client's files. The clients are in `dialects.py`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
+from gateway.config.clients.folders import InFolders
 from gateway.config.reading.formats import Place
 from gateway.config.reading.variables import Syntax
 from gateway.config.restrictions.base import Restriction
@@ -62,12 +65,14 @@ class Dialect:
     """Globs for those of its files that have too many other settings to list."""
     clashing_keys: tuple[str, ...] = ()
     """Those of its settings that have the name of one of the gateway's."""
-    companions: tuple[str, ...] = ()
+    companions: tuple[str | InFolders, ...] = ()
     """The files whose restrictions it also applies, in rising precedence.
 
     A relative path starts at the config's folder. The others count only for a config that lies
     where this client keeps it.
     """
+    readers: Mapping[str, Callable[[Path], dict[str, Any]]] = field(default_factory=dict)
+    """By suffix, what reads those of its companions that are not JSON, YAML or TOML."""
     syntax: Syntax = Syntax.COMMON
     fills_from_env: bool = False
     """Whether `$NAME` in a URL or a header may name a value under the entry's own `env`."""

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from gateway.config.clients import folders
 from gateway.config.clients.dialect import ANY, Dialect
+from gateway.config.clients.folders import InFolders
 from gateway.config.reading.variables import Syntax
 from gateway.config.restrictions import claude_code, codex, gemini_cli, opencode, zed
 from gateway.config.restrictions.base import PROJECT
@@ -18,6 +20,8 @@ from gateway.config.restrictions.lists import (
 T = TypeVar("T")
 
 _XDG = "${XDG_CONFIG_HOME:-${userHome}/.config}"
+_APPLICATION_DATA = (_XDG, "${userHome}/Library/Application Support", "${APPDATA}")
+_CONFIGS_FOLDER = "${extensionPath}"
 _GEMINI = "${GEMINI_CLI_HOME:-${userHome}}/.gemini"
 _GEMINI_SYSTEM = (
     "/etc/gemini-cli",
@@ -36,8 +40,17 @@ _OPENCODE_SYSTEM = (
 )
 
 
-def _opencode_files(*folders: str) -> list[str]:
-    return [f"{folder}/opencode.{suffix}" for folder in folders for suffix in ("json", "jsonc")]
+def _opencode_files(*places: str) -> tuple[str, ...]:
+    return tuple(f"{place}/opencode.{suffix}" for place in places for suffix in ("json", "jsonc"))
+
+
+def _opencode_agents(place: str) -> tuple[str, ...]:
+    patterns = ("agent/**/*.md", "agents/**/*.md", "mode/*.md", "modes/*.md")
+    return tuple(f"{place}/{pattern}" for pattern in patterns)
+
+
+def _opencode_folder(place: str) -> tuple[str, ...]:
+    return (*_opencode_files(place), *_opencode_agents(place))
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -83,6 +96,7 @@ DIALECTS = (
             "${CLAUDE_CONFIG_DIR:-${userHome}}/.claude.json",
             "${CLAUDE_CONFIG_DIR:-${userHome}/.claude}/settings.json",
             "${workspaceFolder}/.claude/settings.json",
+            InFolders(folders.git_roots, (".claude/settings.local.json",)),
             "${workspaceFolder}/.claude/settings.local.json",
             *(f"{folder}/managed-settings.json" for folder in _CLAUDE_SYSTEM),
             *(f"{folder}/managed-settings.d/*.json" for folder in _CLAUDE_SYSTEM),
@@ -139,7 +153,7 @@ DIALECTS = (
         companions=(
             "/etc/codex/config.toml",
             "${CODEX_HOME:-${userHome}/.codex}/config.toml",
-            "${workspaceFolder}/.codex/config.toml",
+            InFolders(folders.down_within_git, (".codex/config.toml",)),
             "/etc/codex/managed_config.toml",
             "/etc/codex/requirements.toml",
         ),
@@ -206,19 +220,25 @@ DIALECTS = (
         shared_tables=(("mcp",),),
         renamed={"environment": "env"},
         oauth_renamed={"scope": "scopes"},
-        restrictions=(ServerSwitches(("mcp",)), opencode.Permissions()),
+        restrictions=(ServerSwitches(("mcp",)), opencode.Permissions(), opencode.PermissionLists()),
         top_keys=_words(
             "mcp permission tools agent *_agent mode command model *_model *provider* plugin "
             "instructions skills theme tui keybinds layout server share auto* snapshot watcher "
-            "formatter lsp compaction experimental enterprise logLevel shell username"
+            "formatter lsp compaction experimental enterprise logLevel shell username "
+            "permissions agents"
         ),
         companions=(
             f"{_XDG}/opencode/config.json",
             *_opencode_files(f"{_XDG}/opencode"),
             "${OPENCODE_CONFIG}",
-            *_opencode_files("${workspaceFolder}", "${workspaceFolder}/.opencode"),
-            *_opencode_files("${OPENCODE_CONFIG_DIR}", *_OPENCODE_SYSTEM),
+            InFolders(folders.down_from_git_root, _opencode_files(".")),
+            *_opencode_agents(f"{_XDG}/opencode"),
+            InFolders(folders.up_to_git_root, _opencode_folder(".opencode")),
+            *_opencode_folder("${userHome}/.opencode"),
+            *_opencode_folder("${OPENCODE_CONFIG_DIR}"),
+            *_opencode_files(*_OPENCODE_SYSTEM),
         ),
+        readers={".md": opencode.read_agent},
         syntax=Syntax.OPENCODE,
     ),
     Dialect(
@@ -229,11 +249,15 @@ DIALECTS = (
         tables=(("servers",), ("mcp.servers",), ("mcp", "servers")),
         ignored=("dev", "gallery"),
         restrictions=(
-            AllServersOff(("chat.mcp.access",), "none"),
-            AllServersOff(("chat.mcp.enabled",), False),
+            AllServersOff(("chat.mcp.access",), "none", last_decides=True),
+            AllServersOff(("chat.mcp.enabled",), False, last_decides=True),
         ),
         top_keys=("inputs", "mcp", "sandbox", "*.*", "[[]*"),
-        companions=("${workspaceFolder}/.vscode/settings.json",),
+        companions=(
+            *(f"{folder}/Code/User/settings.json" for folder in _APPLICATION_DATA),
+            f"{_CONFIGS_FOLDER}/settings.json",
+            "${workspaceFolder}/.vscode/settings.json",
+        ),
         expands_home=True,
         extends_path=True,
     ),

@@ -8,6 +8,7 @@ from typing import Any
 
 from gateway.config.clients.dialect import ANY, Dialect
 from gateway.config.clients.dialects import COMMON, DIALECTS
+from gateway.config.clients.folders import InFolders, git_roots
 from gateway.config.errors import Invalid
 from gateway.config.reading import formats
 from gateway.config.reading.variables import Unset, Variables
@@ -78,17 +79,32 @@ def companions(origin: Origin) -> list[Path]:
 
     A pattern gives its folder, which changes when a file is added, and then the files in it.
     """
-    variables, found = Variables(origin.path.parent, origin.workspace), []
+    found = []
     for written in origin.dialect.companions:
-        if not origin.in_place and written.startswith(("$", "/")):
-            continue
-        try:
-            filled = variables.expand(written, {})
-        except Unset:
-            continue
-        path = SYSTEM_ROOT / filled[1:] if written[0] == "/" else origin.path.parent / filled
-        found += [path.parent, *sorted(path.parent.glob(path.name))] if "*" in written else [path]
+        for path, is_pattern in _located(written, origin):
+            found += _matching(path) if is_pattern else [path]
     return list(dict.fromkeys(found))
+
+
+def _matching(pattern: Path) -> list[Path]:
+    folders = [pattern.parent]
+    if pattern.parent.name == "**":
+        folders = [pattern.parents[1], *sorted(pattern.parents[1].glob("**/"))]
+    return [path for one in folders for path in (one, *sorted(one.glob(pattern.name)))]
+
+
+def _located(written: str | InFolders, origin: Origin) -> Iterator[tuple[Path, bool]]:
+    """The paths that one of a dialect's companions stands for, and whether each is a pattern."""
+    if isinstance(written, InFolders):
+        for folder in written.folders(origin.workspace) if origin.in_place else ():
+            yield from ((folder / path, "*" in path) for path in written.paths)
+    elif origin.in_place or not written.startswith(("$", "/")):
+        try:
+            filled = Variables(origin.path.parent, origin.workspace).expand(written, {})
+        except Unset:
+            return
+        path = SYSTEM_ROOT / filled[1:] if written[0] == "/" else origin.path.parent / filled
+        yield path, "*" in written
 
 
 def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[SettingsFile]:
@@ -99,15 +115,15 @@ def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[S
     for path in dict.fromkeys([*paths, origin.path]):
         is_config = path == origin.path
         if is_config or os.path.isfile(path):
-            content = data if is_config else _read(path)
+            content = data if is_config else _read(path, origin.dialect)
             project = _project_key(content.get("projects"), here)
             found.append(SettingsFile(path, content, variables, project, is_config))
     return found
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, dialect: Dialect) -> dict[str, Any]:
     try:
-        return formats.read(path)
+        return dialect.readers.get(path.suffix, formats.read)(path)
     except Invalid as error:
         raise Invalid(f"its client also reads {path}: {error}") from None
 
@@ -116,9 +132,10 @@ def _project_key(projects: object, here: Path) -> str | None:
     """The key for a folder, or else for the git work tree that it is in."""
     if not isinstance(projects, dict):
         return None
-    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     keys = {_canonical(key): key for key in projects if os.path.isabs(key) and "\0" not in key}
-    return keys.get(_canonical(here)) or keys.get(_canonical(root))
+    return next(
+        (keys[one] for one in map(_canonical, (here, *git_roots(here))) if one in keys), None
+    )
 
 
 def _canonical(path: str | Path) -> str:

@@ -70,9 +70,12 @@ class AllServersOff(Restriction):
 
     place: Place
     off: object
+    last_decides: bool = False
+    """Whether a later file can switch them on again."""
 
     def admit(self, documents: Documents, name: str) -> None:
-        for document in documents:
+        saying = [one for one in documents if one.value(*self.place) is not None]
+        for document in saying[-1:] if self.last_decides else saying:
             if document.value(*self.place) == self.off:
                 raise Skip(SkipKind.DISABLED, f"disabled by {document.describe(*self.place)}")
 
