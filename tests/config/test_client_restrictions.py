@@ -266,6 +266,12 @@ def test_vs_code_lets_a_project_override_the_users_settings(offered, write):
     assert offered(VS_CODE, "project/.vscode/settings.json", allowed) == [TOOLS, TOOLS]
 
 
+def test_claude_code_denies_a_command_whose_argument_is_left_to_the_program(read, write):
+    write(CLAUDE_SETTINGS, {"deniedMcpServers": [{"serverCommand": ["db", "${NOT_SET}"]}]})
+    db = {"command": "db", "args": ["${NOT_SET}"], "env": {"NOT_SET": "a"}}
+    assert read({"mcpServers": {"db": db}}, CLAUDE).skip_kinds == {"db": "disabled"}
+
+
 def test_claude_code_takes_a_linked_work_trees_rules_from_the_main_one(offered, write, tmp_path):
     write("project/.git", f"gitdir: {tmp_path / 'main/.git/worktrees/project'}\n")
     write("main/.git/worktrees/project/commondir", "../..\n")

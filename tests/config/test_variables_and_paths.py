@@ -24,6 +24,29 @@ def test_references(server, monkeypatch, written, expected):
     assert server(command="x", args=[written]).args == (expected,)
 
 
+@pytest.mark.parametrize(
+    ("name", "own", "gateways", "expected"),
+    [
+        (".mcp.json", "Bearer hunter2", None, "${AUTH}"),
+        ("gateway.json", "Bearer ${KEY}", None, "${AUTH}"),
+        (".mcp.json", "Bearer hunter2", "other", "other"),
+        ("claude_desktop_config.json", "Bearer hunter2", "other", "${AUTH}"),
+        ("claude_desktop_config.json", "${AUTH}", "other", "other"),
+    ],
+)
+def test_a_program_fills_in_an_argument_from_its_own_env(
+    read, monkeypatch, name, own, gateways, expected
+):
+    monkeypatch.setenv("KEY", "hunter2")
+    monkeypatch.delenv("AUTH", raising=False)
+    if gateways:
+        monkeypatch.setenv("AUTH", gateways)
+    entry = {"command": "mcp-remote", "args": ["Authorization:${AUTH}"], "env": {"AUTH": own}}
+    assert read({"mcpServers": {"a": entry}}, name).servers["a"].args == (
+        f"Authorization:{expected}",
+    )
+
+
 def test_numbers_and_switches_may_come_from_variables(read, monkeypatch):
     monkeypatch.setenv("PORT", "9001")
     monkeypatch.setenv("OFF", "1")
@@ -40,6 +63,7 @@ def test_numbers_and_switches_may_come_from_variables(read, monkeypatch):
         (DOCS | {"bearer_token_env_var": "NOT_SET"}, "NOT_SET"),
         ({"cmd": "x", "env_keys": ["NOT_SET"]}, "NOT_SET"),
         ({"command": "x", "args": ["${input:my.token}"]}, "MCP_INPUT_MY_TOKEN"),
+        ({"command": "x", "args": ["${env:NOT_SET}"], "env": {"NOT_SET": "a"}}, "NOT_SET"),
         ({"command": "${config:python.path}"}, "${config:...}"),
         ({"command": "x", "envFile": "gone.env"}, "gone.env"),
     ],

@@ -76,6 +76,8 @@ class Dialect:
     syntax: Syntax = Syntax.COMMON
     fills_from_env: bool = False
     """Whether `$NAME` in a URL or a header may name a value under the entry's own `env`."""
+    prefers_own_env: bool = False
+    """Whether `${NAME}` in an argument means the entry's `env`, though the gateway has one too."""
     expands_home: bool = False
     """Whether `~` at the start of an argument is the home folder."""
     extends_path: bool = False

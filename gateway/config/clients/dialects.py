@@ -107,6 +107,7 @@ DIALECTS = (
         user_files=("claude_desktop_config.json",),
         top_keys=("globalShortcut", "preferences"),
         open_files=(ANY,),
+        prefers_own_env=True,
     ),
     Dialect(
         "Cline and Roo Code",

@@ -179,13 +179,17 @@ class ClientEntry:
         own["oauth"] = credentials.oauth(self.written) if signs_in else None
 
     def _fill_in(self, own: dict[str, Any], variables: Variables, origin: Origin) -> None:
+        fillers = {
+            "args": replace(variables, passed_on=_left_to_program(own["env"], variables, origin))
+        }
         env = own["env"] = variables.expand(own["env"], self.used, ("env",))
-        remote = variables
         if origin.dialect.fills_from_env and isinstance(env, dict):
             local = {name: str(value) for name, value in env.items()}
-            remote = replace(variables, syntax=Syntax.BARE, local=local)
+            fillers["url"] = fillers["headers"] = replace(
+                variables, syntax=Syntax.BARE, local=local
+            )
         for key in [key for key in own if key != "env"]:
-            filler = remote if key in ("url", "headers") else variables
+            filler = fillers.get(key, variables)
             own[key] = filler.expand(own[key], self.used if key in _HANDED else {}, (key,))
 
     def _read_env_files(self, own: dict[str, Any], variables: Variables, origin: Origin) -> None:
@@ -198,6 +202,14 @@ class ClientEntry:
             found = credentials.read_env_file(resolve(name, origin.folder), key)
             self.used.update(found)
             own["env"] = found | own["env"]
+
+
+def _left_to_program(env: object, variables: Variables, origin: Origin) -> set[str]:
+    """The names in `args` that a program such as mcp-remote fills in from its own `env`."""
+    if not isinstance(env, dict):
+        return set()
+    fixed = {name for name, value in env.items() if "$" not in str(value)}
+    return variables.unset(env) | (fixed if origin.dialect.prefers_own_env else set())
 
 
 def _no_transport(kind: str) -> Skip:

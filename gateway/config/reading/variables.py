@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
 from enum import Enum
@@ -52,6 +52,8 @@ class Variables:
     syntax: Syntax = Syntax.COMMON
     local: Mapping[str, str] = field(default_factory=dict)
     """Values that come before the environment's."""
+    passed_on: Collection[str] = ()
+    """The names for which a plain `${NAME}` stays as it is written."""
 
     def expand(self, value: Any, used: dict[str, str], at: Location = ()) -> Any:
         """A copy of `value` with references replaced. `used` gets the variables that were read."""
@@ -98,10 +100,15 @@ class Variables:
                 return self._required(name.rpartition("/")[2], None, used, at)
             case "file":
                 return self._content(name, used, at)
-        name = match["name"]
-        return self._built_in(name) or self._required(
-            name.removeprefix("env:"), match["default"], used, at
-        )
+        name, default = match["name"], match["default"]
+        if built_in := self._built_in(name):
+            return built_in
+        if name in self.passed_on and default is None:
+            return match[0]
+        return self._required(name.removeprefix("env:"), default, used, at)
+
+    def unset(self, names: Iterable[str]) -> set[str]:
+        return {name for name in names if self._value(name) is None}
 
     def _built_in(self, name: str) -> str | None:
         of_editors = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -29,11 +30,15 @@ class ServerPolicy(Restriction):
 
     def narrow(self, documents: Documents, name: str, server: ServerConfig) -> Iterator[ToolRule]:
         for document in documents:
-            if any(_fits(one, name, server) for one in _entries(document, "deniedMcpServers")):
+            if any(
+                _fits(one, name, server) for one in _entries(document, "deniedMcpServers", server)
+            ):
                 raise Skip(SkipKind.DISABLED, f"listed in {document.describe('deniedMcpServers')}")
         allowing = [one for one in documents if one.value("allowedMcpServers") is not None]
         allowing = [one for one in allowing if one.value("allowManagedMcpServersOnly")] or allowing
-        entries = [entry for one in allowing for entry in _entries(one, "allowedMcpServers")]
+        entries = [
+            entry for one in allowing for entry in _entries(one, "allowedMcpServers", server)
+        ]
         # A name counts only while no entry describes a server of this kind more exactly.
         exact = [one for one in entries if ("serverUrl" if server.url else "serverCommand") in one]
         if allowing and not any(_fits(one, name, server) for one in exact or entries):
@@ -42,15 +47,16 @@ class ServerPolicy(Restriction):
         return iter(())
 
 
-def _entries(document: SettingsFile, key: str) -> Iterator[dict[str, Any]]:
+def _entries(document: SettingsFile, key: str, server: ServerConfig) -> Iterator[dict[str, Any]]:
     listed = document.value(key) or []
     if not isinstance(listed, list) or not all(isinstance(one, dict) for one in listed):
         raise document.fault("must be a list of tables, such as {serverName: db}", key)
+    variables = replace(document.variables, passed_on=document.variables.unset(server.env))
     for entry in listed:
         try:
-            yield document.variables.expand(entry, {})
+            yield variables.expand(entry, {})
         except Unset:
-            # No server that is started holds an unset variable, so this entry fits none.
+            # A server that is started holds no other unset variable, so this entry does not fit.
             yield dict.fromkeys(entry)
 
 
