@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.config.clients import keys, origin, roster
+from gateway.config.clients import credentials, keys, origin, roster
 from gateway.config.clients.dialects import DIALECTS
 from gateway.config.clients.own_entry import is_this_gateway
 from gateway.config.clients.servers import Servers
@@ -73,6 +73,8 @@ class _Reading:
         if more := [path for one in restrictions for path in one.more_files(self._documents)]:
             self._companions += more
             self._documents = origin.documents(self._origin, data, self._companions)
+        self._env_files = origin.env_files(self._origin, self._documents)
+        self._companions += self._env_files
         self._file = next(document for document in self._documents if document.is_config)
         self._entries = roster.find(self._file)
 
@@ -145,7 +147,9 @@ class _Reading:
             return None
 
     def _servers(self, listen: Listen | None) -> Servers:
-        variables = replace(self._variables, syntax=self._origin.dialect.syntax)
+        variables = replace(
+            self._variables, syntax=self._origin.dialect.syntax, fallback=self._clients_variables()
+        )
         servers = Servers(self._origin, self._documents, variables)
         for name, entry in self._entries.items():
             servers.add(name, entry)
@@ -163,6 +167,13 @@ class _Reading:
         if servers.refused or self._faults or not servers.served:
             self._faults += servers.faults
         return servers
+
+    def _clients_variables(self) -> dict[str, str]:
+        """Those of the client's own `.env`. Like the client, it passes over what it cannot read."""
+        if self._env_files:
+            with suppress(Skip):
+                return credentials.read_env_file(self._env_files[-1], ".env", strict=False)
+        return {}
 
     def _learned(self, servers: Servers) -> dict[str, Any]:
         """The servers, and the fields of `Config` that no file sets."""

@@ -26,6 +26,7 @@ def elsewhere(tmp_path, monkeypatch):
         "upwards",
         lambda start: [one for one in upwards(start) if one not in tmp_path.parents],
     )
+    monkeypatch.delenv("GEMINI_CLI_TRUST_WORKSPACE", raising=False)
     for name in re.findall(r"\$\{([A-Z_]{2,})", " ".join(COMPANIONS)):
         monkeypatch.delenv(name, raising=False)
 

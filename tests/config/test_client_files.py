@@ -101,6 +101,57 @@ def test_gemini_cli_fills_in_a_bare_variable_inside_any_value(read, monkeypatch)
     assert read(file, "gateway.json").servers["a"].args == ("--team=$TEAM", "$NOT_SET")
 
 
+def test_gemini_cli_leaves_nothing_of_an_unset_variable_under_env(read, monkeypatch):
+    monkeypatch.setenv("TEAM", "blue")
+    written = ["$NOT_SET", "a$NOT_SET", "a${NOT_SET}", r"a\$NOT_SET", r"a\$TEAM"]
+    entry = {"command": "x", "env": dict(zip("ABCDE", written, strict=True))}
+    env = read({"mcpServers": {"a": entry}}, "project/.gemini/settings.json").servers["a"].env
+    assert list(env.values()) == ["", "a", "a", "a$NOT_SET", r"a\blue"]
+
+
+USES_DB = {"mcpServers": {"a": {"command": "x", "args": ["--db=$DOT_DB"]}}}
+
+
+@pytest.mark.parametrize(
+    ("files", "settings"),
+    [
+        (["up/project/.gemini/.env", "up/project/.env"], {}),
+        (["up/project/.env", "up/.gemini/.env"], {}),
+        (["up/.env", "home/.gemini/.env"], {}),
+        (["home/.env", "current/.env"], {}),
+        (["home/.env", "up/project/.env"], {"advanced": {"ignoreLocalEnv": True}}),
+    ],
+)
+def test_gemini_cli_reads_the_nearest_env_file(read, write, tmp_path, monkeypatch, files, settings):
+    write(files[0], "not a variable\nDOT_DB=the-nearest\n")
+    write(files[1], "DOT_DB=another\n")
+    config = read(USES_DB | settings, "up/project/.gemini/settings.json")
+    assert config.servers["a"].args == ("--db=the-nearest",)
+    assert "the-nearest" in config.secrets
+    assert tmp_path / files[0] in config.companions
+    monkeypatch.setenv("DOT_DB", "set")
+    assert read(USES_DB, "up/project/.gemini/settings.json").servers["a"].args == ("--db=set",)
+
+
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [
+        ({}, "home"),
+        ({"current": "TRUST_FOLDER"}, "current"),
+        ({"other": "TRUST_PARENT"}, "current"),
+        ({"": "TRUST_FOLDER", "current": "DO_NOT_TRUST"}, "home"),
+    ],
+)
+def test_only_a_folder_that_gemini_cli_trusts_fills_in_the_users_servers(
+    read, write, tmp_path, levels, expected
+):
+    for folder in ("home", "current"):
+        write(f"{folder}/.gemini/.env", f"DOT_DB={folder}")
+    write("current/.gemini/settings.json", {"security": {"folderTrust": {"enabled": False}}})
+    write("home/.gemini/trustedFolders.json", {str(tmp_path / k): v for k, v in levels.items()})
+    assert read(USES_DB, "home/.gemini/settings.json").servers["a"].args == (f"--db={expected}",)
+
+
 def test_an_empty_allowed_list_restricts_nothing(read):
     assert_serves(read({"mcp": {"allowed": []}, "mcpServers": {"a": DOCS}}), a=DOCS)
 

@@ -81,7 +81,7 @@ def _oauth_table(table: dict[str, Any], scopes: object) -> dict[str, Any] | None
     return own
 
 
-def read_env_file(path: Path, key: str) -> dict[str, str]:
+def read_env_file(path: Path, key: str, *, strict: bool = True) -> dict[str, str]:
     # `dotenv_values` would drop a bad line, and the server would start without its secret. Its
     # parser is not a documented interface, so pyproject.toml names the versions that were tested.
     from dotenv.parser import parse_stream
@@ -90,7 +90,7 @@ def read_env_file(path: Path, key: str) -> dict[str, str]:
         lines = list(parse_stream(io.StringIO(read_text(path))))
     except Invalid as error:
         raise Skip(SkipKind.MISSING_VALUE, f"{key}: {path} {error}") from None
-    if bad := next((line for line in lines if line.error), None):
+    if strict and (bad := next((line for line in lines if line.error), None)):
         reason = f"{key}: {path}, near line {bad.original.line}, is not NAME=value"
         raise Skip(SkipKind.INVALID, reason)
     return {line.key: line.value for line in lines if line.key and line.value is not None}

@@ -1,6 +1,6 @@
 """What there is to know about one client's files. The clients are in `dialects.py`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from gateway.config.clients.folders import InFolders
 from gateway.config.reading.formats import Place
 from gateway.config.reading.variables import Syntax
-from gateway.config.restrictions.base import Restriction
+from gateway.config.restrictions.base import Documents, Restriction
 
 ANY = "*"
 """In a mark, any key or item."""
@@ -74,6 +74,10 @@ class Dialect:
     readers: Mapping[str, Callable[[Path], dict[str, Any]]] = field(default_factory=dict)
     """By suffix, what reads those of its companions that are not JSON, YAML or TOML."""
     syntax: Syntax = Syntax.COMMON
+    env_syntax: Syntax | None = None
+    """That of the values under `env`, if it differs, in a file where the client keeps it."""
+    env_files: Callable[[Path, bool, Documents], Iterable[Path]] | None = None
+    """Where it looks for a file of more variables. The first that exists counts."""
     fills_from_env: bool = False
     """Whether `$NAME` in a URL or a header may name a value under the entry's own `env`."""
     prefers_own_env: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from gateway.config.clients import folders
+from gateway.config.clients import env_files, folders
 from gateway.config.clients.dialect import ANY, Dialect
 from gateway.config.clients.folders import InFolders
 from gateway.config.reading.variables import Syntax
@@ -330,6 +330,8 @@ DIALECTS = (
             *(f"{folder}/policies/*.toml" for folder in _GEMINI_SYSTEM),
         ),
         syntax=Syntax.BARE,
+        env_syntax=Syntax.GEMINI_ENV,
+        env_files=env_files.of_gemini_cli,
     ),
 )
 

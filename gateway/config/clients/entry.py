@@ -182,7 +182,8 @@ class ClientEntry:
         fillers = {
             "args": replace(variables, passed_on=_left_to_program(own["env"], variables, origin))
         }
-        env = own["env"] = variables.expand(own["env"], self.used, ("env",))
+        syntax = (origin.in_place and origin.dialect.env_syntax) or variables.syntax
+        env = own["env"] = replace(variables, syntax=syntax).expand(own["env"], self.used, ("env",))
         if origin.dialect.fills_from_env and isinstance(env, dict):
             local = {name: str(value) for name, value in env.items()}
             fillers["url"] = fillers["headers"] = replace(

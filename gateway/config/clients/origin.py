@@ -12,7 +12,7 @@ from gateway.config.clients.folders import InFolders, git_roots
 from gateway.config.errors import Invalid
 from gateway.config.reading import formats
 from gateway.config.reading.variables import Unset, Variables
-from gateway.config.restrictions.base import SettingsFile
+from gateway.config.restrictions.base import Documents, SettingsFile
 
 SYSTEM_ROOT = Path("/")
 """Where the paths of files that an administrator installs begin."""
@@ -118,6 +118,17 @@ def documents(origin: Origin, data: dict[str, Any], paths: list[Path]) -> list[S
             content = data if is_config else _read(path, origin.dialect)
             project = _project_key(content.get("projects"), here)
             found.append(SettingsFile(path, content, variables, project, is_config))
+    return found
+
+
+def env_files(origin: Origin, documents: Documents) -> list[Path]:
+    """The files of variables that the client looks for, up to the first that exists."""
+    found = []
+    if origin.in_place and (places := origin.dialect.env_files):
+        for path in places(origin.workspace, origin.of_project, documents):
+            found.append(path)
+            if os.path.isfile(path):
+                break
     return found
 
 

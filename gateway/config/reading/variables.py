@@ -32,6 +32,7 @@ class Syntax(Enum):
 
     COMMON = ""
     BARE = rf"| (?<!\$)\$(?P<bare>{NAME})"
+    GEMINI_ENV = rf"| \\\$(?P<quoted>{NAME}) | (?<!\$)\$(?P<optional>{NAME})"
     OPENCODE = r"| \{env:(?P<optional>[^}]+)\} | \{file:(?P<file>[^}]+)\}"
     CONTINUE = r"| \$\{\{ \s* (?:secrets|inputs) \. (?P<secret>[^}\s]+) \s* \}\}"
 
@@ -52,6 +53,8 @@ class Variables:
     syntax: Syntax = Syntax.COMMON
     local: Mapping[str, str] = field(default_factory=dict)
     """Values that come before the environment's."""
+    fallback: Mapping[str, str] = field(default_factory=dict)
+    """Values that come after the environment's."""
     passed_on: Collection[str] = ()
     """The names for which a plain `${NAME}` stays as it is written."""
 
@@ -71,7 +74,7 @@ class Variables:
     def _text(self, text: str, used: dict[str, str], at: Location) -> str:
         if at[:1] in (("env",), ("headers",)) and (whole := _WHOLE_VALUE.fullmatch(text)):
             scheme, escaped, name = whole.groups("")
-            return scheme + (f"${name}" if escaped else self._required(name, None, used, at))
+            return scheme + (f"${name}" if escaped else self._variable(name, None, used, at))
         reference = re.compile(_COMMON + self.syntax.value, re.VERBOSE)
         # In `args`, other forms may be meant for a shell.
         if at[:1] in (("url",), ("headers",)) and "${" in reference.sub("", text):
@@ -94,6 +97,9 @@ class Variables:
                 return self._required(variable, self._default_of_input(name), used, at)
             case "bare":
                 return self._optional(name, match[0], used)
+            case "quoted":
+                # Gemini CLI fills in those that are set before it looks at the backslash.
+                return match[0][1:] if self.unset([name]) else "\\" + self._optional(name, "", used)
             case "optional":
                 return self._optional(name, "", used)
             case "secret":
@@ -105,7 +111,7 @@ class Variables:
             return built_in
         if name in self.passed_on and default is None:
             return match[0]
-        return self._required(name.removeprefix("env:"), default, used, at)
+        return self._variable(name.removeprefix("env:"), default, used, at)
 
     def unset(self, names: Iterable[str]) -> set[str]:
         return {name for name in names if self._value(name) is None}
@@ -131,13 +137,18 @@ class Variables:
         return inputs.get(name, {}).get("default")
 
     def _value(self, name: str) -> str | None:
-        return self.local.get(name, os.environ.get(name))
+        return self.local.get(name, os.environ.get(name, self.fallback.get(name)))
 
     def _optional(self, name: str, otherwise: str, used: dict[str, str]) -> str:
         if (value := self._value(name)) is None:
             return otherwise
         used[name] = value
         return value
+
+    def _variable(self, name: str, default: str | None, used: dict[str, str], at: Location) -> str:
+        if default is None and self.syntax is Syntax.GEMINI_ENV:
+            default = ""
+        return self._required(name, default, used, at)
 
     def _required(self, name: str, default: object, used: dict[str, str], at: Location) -> str:
         value = self._value(name)
