@@ -76,7 +76,7 @@ class _Reading:
         self._env_files = origin.env_files(self._origin, self._documents)
         self._companions += self._env_files
         self._file = next(document for document in self._documents if document.is_config)
-        self._entries = roster.find(self._file)
+        self._entries = roster.find(self._file, self._origin.in_place)
 
     def config(self, host: str | None, port: int | None, listening: bool) -> Config | None:
         unknown = list(self._unknown_keys())
@@ -130,7 +130,12 @@ class _Reading:
 
     def _settings(self, host: str | None, port: int | None) -> dict[str, Any]:
         """The gateway's own top-level settings, but for the servers."""
-        own = {k: v for k, v in self._data.items() if keys.is_setting(k, v, self._origin)}
+        servers = [entry.at for entry in self._entries.values()]
+        own = {
+            k: v
+            for k, v in self._data.items()
+            if (k,) not in servers and keys.is_setting(k, v, self._origin)
+        }
         formats.refuse_repeats(self._data, own)
         for table, at in formats.tables(own, ()):
             formats.refuse_repeats(table, table, at)

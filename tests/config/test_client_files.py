@@ -259,6 +259,17 @@ def test_a_plugins_file_has_no_wrapper(read, tmp_path):
     assert_serves(config, local=local, docs=DOCS)
 
 
+@pytest.mark.parametrize("name", ["redis", "search", "auth", "listen"])
+def test_a_server_without_a_wrapper_may_have_the_name_of_a_setting(read, name):
+    config = read({name: DOCS, "lazy": True}, "plugin/.mcp.json")
+    assert_serves(config, **{name: DOCS})
+    assert config.lazy
+
+
+def test_a_slip_under_auth_is_no_server(refusal):
+    assert "auth.url: unknown setting" in refusal({"docs": DOCS, "auth": DOCS}, "gateway.json")
+
+
 def test_a_command_among_other_settings_is_no_server(refusal):
     assert "has no servers" in refusal({"statusLine": {"command": "x"}, "model": "some"})
 

@@ -14,8 +14,8 @@ _ADDRESSES = {"url", "command"}
 _ADDRESSES |= {key for key, ours in dialects.RENAMED.items() if ours in _ADDRESSES}
 
 
-def find(config: SettingsFile) -> dict[str, ClientEntry]:
-    """Each server's entry, by its name."""
+def find(config: SettingsFile, in_place: bool) -> dict[str, ClientEntry]:
+    """Each server's entry, by its name. `in_place` says that the file is a client's own."""
     entries: dict[str, ClientEntry] = {}
     for place in dialects.TABLES:
         for name, entry in _entries(config.value(*place), place):
@@ -27,18 +27,23 @@ def find(config: SettingsFile) -> dict[str, ClientEntry]:
     entries |= _entries(config.value(*place), place)
     for place in dialects.SHARED_TABLES:
         if place or not entries:
-            entries = dict(_entries(_servers_in(config, place), place)) | entries
+            entries = dict(_entries(_servers_in(config, place, in_place), place)) | entries
     return entries
 
 
-def _servers_in(config: SettingsFile, place: Place) -> dict[str, Any]:
+def _servers_in(config: SettingsFile, place: Place, in_place: bool) -> dict[str, Any]:
     """What a table that has other uses holds of servers: all of it, or nothing."""
     table = config.table(*place)
     if place:
         servers = any(_has(one, {"type", "enabled", *_ADDRESSES}) for one in table.values())
         return table if servers and "servers" not in table else {}
     refuse_repeats(table, table)
-    rest = {k: v for k, v in table.items() if k not in Config.names() and not k.startswith("$")}
+    # A server may be called `redis`. But in a file for the gateway, `auth: {url: ...}` is a slip.
+    servers_names = {
+        k for k, v in table.items() if _has(v, _ADDRESSES) and (in_place or k not in Config.guards)
+    }
+    settings = set(Config.names()) - servers_names
+    rest = {k: v for k, v in table.items() if k not in settings and not k.startswith("$")}
     return rest if all(_has(one, _ADDRESSES) for one in rest.values()) else {}
 
 
