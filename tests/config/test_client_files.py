@@ -270,6 +270,25 @@ def test_a_slip_under_auth_is_no_server(refusal):
     assert "auth.url: unknown setting" in refusal({"docs": DOCS, "auth": DOCS}, "gateway.json")
 
 
+@pytest.mark.parametrize(
+    "servers",
+    [
+        '{"a": {"command": "x", "env": {"A": "first", "A": "last"}}}',
+        '{"a": {"command": "y"}, "a": {"command": "x", "env": {"A": "last"}}}',
+    ],
+)
+def test_in_a_clients_own_file_a_repeated_key_has_its_last_value(read, refusal, servers):
+    text = f'{{"mcpServers": {servers}}}'
+    assert read(text, ".cursor/mcp.json").servers["a"].env == {"A": "last"}
+    assert read(servers, ".mcp.json").servers["a"].env == {"A": "last"}
+    assert "is given twice" in refusal(text, "gateway.json")
+
+
+def test_a_setting_of_the_gateway_may_not_be_repeated_there_either(refusal):
+    text = '{"mcpServers": {"a": {"command": "x", "exclude": ["rm"], "exclude": []}}}'
+    assert "mcpServers.a.exclude: is given twice" in refusal(text, ".cursor/mcp.json")
+
+
 def test_a_command_among_other_settings_is_no_server(refusal):
     assert "has no servers" in refusal({"statusLine": {"command": "x"}, "model": "some"})
 

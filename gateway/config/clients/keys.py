@@ -17,7 +17,7 @@ _SERVER_LISTS = ("mcp.allowed", "mcp.excluded", "allowMCPServers", "excludeMCPSe
 _TOP_KEYS = (*Config.names(), *_TABLE_KEYS, *_SERVER_LISTS, "disabledMcpServers")
 _MCP_KEYS = ("allowed", "excluded", "servers")
 _CLIENTS_SETTINGS = ("url", "command", "args", "env", "cwd", "headers", "oauth", "transport")
-_GATEWAYS_SETTINGS = tuple(key for key in ServerConfig.names() if key not in _CLIENTS_SETTINGS)
+GATEWAYS_SETTINGS = tuple(key for key in ServerConfig.names() if key not in _CLIENTS_SETTINGS)
 ENTRY_KEYS = (*ServerConfig.names(), *dialects.RENAMED, *dialects.TOOL_LISTS, *entry.KEYS)
 """The keys of an entry that have an effect."""
 _OTHER_ENTRY_KEYS = (*dialects.IGNORED, *dialects.UNSUPPORTED, *dialects.INSTEAD_OF_SERVER)
@@ -112,7 +112,7 @@ def stops_the_start(key: object, written: dict[str, Any], origin: Origin) -> boo
     if not isinstance(key, str) or (origin.in_place and key not in Config.guards):
         return False
     meant = key if key in ENTRY_KEYS else suggestion(key, ENTRY_KEYS)
-    return key in Config.names() or meant in _GATEWAYS_SETTINGS or key in ("allow", "deny")
+    return key in Config.names() or meant in GATEWAYS_SETTINGS or key in ("allow", "deny")
 
 
 def _among(key: str, globs: Iterable[str]) -> bool:

@@ -5,9 +5,11 @@ from typing import Any
 
 from gateway.config.clients import dialects
 from gateway.config.clients.entry import ClientEntry
-from gateway.config.errors import Invalid, dotted
+from gateway.config.clients.keys import GATEWAYS_SETTINGS
+from gateway.config.errors import Invalid, Location, dotted
 from gateway.config.model import Config
 from gateway.config.reading.formats import Place, refuse_repeats, tables
+from gateway.config.reading.table import Table
 from gateway.config.restrictions.base import PROJECT, SettingsFile
 
 _ADDRESSES = {"url", "command"}
@@ -18,16 +20,18 @@ def find(config: SettingsFile, in_place: bool) -> dict[str, ClientEntry]:
     """Each server's entry, by its name. `in_place` says that the file is a client's own."""
     entries: dict[str, ClientEntry] = {}
     for place in dialects.TABLES:
-        for name, entry in _entries(config.value(*place), place):
+        for name, entry in _entries(config.value(*place), place, in_place):
             first = entries.setdefault(name, entry)
             if first.written != entry.written:
                 raise Invalid(f"is also defined at {dotted(first.at)}; keep one", *entry.at)
     # As in Claude Code, the folder's own entry replaces a general one of the same name.
     place = config.place(("projects", PROJECT, "mcpServers"))
-    entries |= _entries(config.value(*place), place)
+    entries |= _entries(config.value(*place), place, in_place)
     for place in dialects.SHARED_TABLES:
         if place or not entries:
-            entries = dict(_entries(_servers_in(config, place, in_place), place)) | entries
+            entries = (
+                dict(_entries(_servers_in(config, place, in_place), place, in_place)) | entries
+            )
     return entries
 
 
@@ -37,7 +41,7 @@ def _servers_in(config: SettingsFile, place: Place, in_place: bool) -> dict[str,
     if place:
         servers = any(_has(one, {"type", "enabled", *_ADDRESSES}) for one in table.values())
         return table if servers and "servers" not in table else {}
-    refuse_repeats(table, table)
+    refuse_repeats(table, () if in_place else table)
     # A server may be called `redis`. But in a file for the gateway, `auth: {url: ...}` is a slip.
     servers_names = {
         k for k, v in table.items() if _has(v, _ADDRESSES) and (in_place or k not in Config.guards)
@@ -51,16 +55,26 @@ def _has(value: object, keys: set[str]) -> bool:
     return isinstance(value, dict) and not keys.isdisjoint(value)
 
 
-def _entries(table: object, at: Place) -> Iterator[tuple[str, ClientEntry]]:
+def _entries(table: object, at: Place, in_place: bool) -> Iterator[tuple[str, ClientEntry]]:
     if isinstance(table, list) and all(isinstance(one, dict) for one in table):
         for index, written in enumerate(table):
             name = written.get("name") or written.get("uses") or f"server-{index + 1}"
-            for inner, where in tables(written, (*at, index)):
-                refuse_repeats(inner, inner, where)
+            _check_repeats(written, (*at, index), in_place)
             yield str(name), ClientEntry((*at, index), written)
     elif isinstance(table, dict):
-        for inner, where in tables(table, at):
-            refuse_repeats(inner, inner, where)
-        yield from ((name, ClientEntry((*at, name), written)) for name, written in table.items())
+        if in_place and isinstance(table, Table):
+            table.repeated.clear()
+        refuse_repeats(table, table, at)
+        for name, written in table.items():
+            _check_repeats(written, (*at, name), in_place)
+            yield name, ClientEntry((*at, name), written)
     elif table is not None:
         raise Invalid("must be a table from each server's name to its settings", *at)
+
+
+def _check_repeats(entry: object, at: Location, in_place: bool) -> None:
+    """A client takes a key's last value, so in its own file only the gateway's settings count."""
+    for table, within in tables(entry, ()):
+        if in_place and isinstance(table, Table):
+            table.repeated = [k for k in table.repeated if (*within, k)[0] in GATEWAYS_SETTINGS]
+        refuse_repeats(table, table, (*at, *within))
