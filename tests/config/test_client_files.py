@@ -289,6 +289,12 @@ def test_a_setting_of_the_gateway_may_not_be_repeated_there_either(refusal):
     assert "mcpServers.a.exclude: is given twice" in refusal(text, ".cursor/mcp.json")
 
 
+def test_a_plugins_root_is_above_its_manifest(read, tmp_path):
+    servers = {"a": {"command": "${CLAUDE_PLUGIN_ROOT}/run"}}
+    config = read({"name": "x", "mcpServers": servers}, "plugin/.claude-plugin/plugin.json")
+    assert_serves(config, a={"command": str(tmp_path / "plugin/run")})
+
+
 def test_a_command_among_other_settings_is_no_server(refusal):
     assert "has no servers" in refusal({"statusLine": {"command": "x"}, "model": "some"})
 

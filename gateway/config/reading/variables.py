@@ -127,7 +127,8 @@ class Variables:
             "pathSeparator": os.sep,
             "/": os.sep,
         }
-        of_claude_code = {"CLAUDE_PLUGIN_ROOT": self.folder, "CLAUDE_PROJECT_DIR": self.workspace}
+        plugin = self.folder.parent if self.folder.name == ".claude-plugin" else self.folder
+        of_claude_code = {"CLAUDE_PLUGIN_ROOT": plugin, "CLAUDE_PROJECT_DIR": self.workspace}
         known = of_editors if name in os.environ else of_editors | of_claude_code
         return str(known[name]) if name in known else None
 
