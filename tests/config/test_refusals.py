@@ -144,6 +144,15 @@ def test_refusal(refusal, tmp_path, text, expected):
     assert "hunter2" not in message
 
 
+@pytest.mark.parametrize("value", ["false", "/srv/shared", "None", "[a, [b]]", "{a: b}"])
+def test_roots_of_another_form_get_one_plain_message(refusal, tmp_path, value):
+    advice = "must be `client`, `none` or a list of folders, such as [/srv/docs]"
+    assert (
+        refusal(entry(f"roots: {value}"))
+        == f"{tmp_path / 'gateway.yaml'}: mcpServers.a.roots: {advice}"
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [

@@ -1,9 +1,9 @@
 """The settings of one upstream."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, WrapValidator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from gateway.config.errors import Invalid, without_value
@@ -48,6 +48,19 @@ Protocol = Annotated[
     matching("|".join(_PROTOCOLS), f"must be one of {', '.join(_PROTOCOLS)}"),
     WithJsonSchema({"type": "string", "enum": _PROTOCOLS}),
 ]
+
+
+def _one_form(value: Any, either: Any) -> Any:
+    """Gives a mistake one message, and not one for each form that `roots` may take."""
+    try:
+        return either(value)
+    except ValueError:
+        raise Invalid(
+            "must be `client`, `none` or a list of folders, such as [/srv/docs]"
+        ) from None
+
+
+Roots = Annotated[Literal["client", "none"] | tuple[FilePath, ...], WrapValidator(_one_form)]
 
 
 def _parameters(parameters: dict[str, str]) -> dict[str, str]:
@@ -131,7 +144,7 @@ class ServerConfig(Section):
         "clients (`caller`), or nobody (`session`).",
         "caller",
     )
-    roots: Literal["client", "none"] | tuple[FilePath, ...] | None = setting(
+    roots: Roots | None = setting(
         "The roots that the server is given: its client's, none, or these folders. By default "
         "`client` on loopback without auth and on the stdio front, and `none` anywhere else.",
         None,
