@@ -282,6 +282,8 @@ def test_in_a_clients_own_file_a_repeated_key_has_its_last_value(read, refusal, 
     assert read(text, ".cursor/mcp.json").servers["a"].env == {"A": "last"}
     assert read(servers, ".mcp.json").servers["a"].env == {"A": "last"}
     assert "is given twice" in refusal(text, "gateway.json")
+    [warning] = read(text, ".cursor/mcp.json").warnings
+    assert "mcpServers.a" in str(warning) and "is given twice" in str(warning)
 
 
 def test_a_setting_of_the_gateway_may_not_be_repeated_there_either(refusal):
