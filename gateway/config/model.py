@@ -164,13 +164,17 @@ class Config(Section):
         return {search.model for search in searches if search and search.model}
 
     def with_profiles(self, grant: G) -> G:
-        """The grant as if the rules of its profiles were written into it."""
+        """The grant as if the rules of its profiles were written into it.
+
+        A profile without `allow` gives everything only if nothing else in the grant has one.
+        """
         if grant.profiles is None:
             return grant
-        allow, deny = grant.allow or (), grant.deny
-        for profile in map(self.profiles.__getitem__, grant.profiles):
-            allow += ("*",) if profile.allow is None else profile.allow
-            deny += profile.deny
+        parts: list[Access] = [grant, *(self.profiles[name] for name in grant.profiles)]
+        allow = tuple(glob for part in parts for glob in part.allow or ())
+        deny = tuple(glob for part in parts for glob in part.deny)
+        if grant.profiles and all(part.allow is None for part in parts):
+            allow = ("*",)
         return grant.model_copy(update={"allow": allow, "deny": deny})
 
     @model_validator(mode="after")

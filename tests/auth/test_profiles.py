@@ -10,6 +10,7 @@ PROFILES = {
     "review": {"allow": ["docs__*"], "deny": ["*__drop"]},
     "data": {"allow": ["db__*"]},
     "all": {},
+    "safe": {"deny": ["*__drop"]},
 }
 
 
@@ -33,6 +34,10 @@ async def servers(upstream):
         ),
         ({"profiles": ["all"], "deny": ["*__read"]}, ["docs__drop", "db__drop"]),
         ({"profiles": []}, []),
+        ({"profiles": ["safe"]}, ["docs__read", "db__read"]),
+        ({"profiles": ["safe"], "allow": ["docs__*"]}, ["docs__read"]),
+        ({"profiles": ["safe", "data"]}, ["db__read"]),
+        ({"profiles": ["all"], "allow": []}, []),
     ],
 )
 async def test_allows_add_up_and_any_deny_wins(serve, servers, grant, names):
@@ -55,6 +60,14 @@ async def test_granting_a_profile_shuts_out_tokens_that_are_given_nothing(serve,
     assert await analyst.names("tools") == ["db__read", "db__drop"]
     nobody = await gateway.connect(key=provider.token("gw"))
     assert (await nobody.post(nobody.message("tools/list"))).status == 403
+
+
+async def test_a_profile_without_allow_does_not_widen_a_group(serve, servers, provider):
+    groups = {"writers": {"allow": ["docs__*"], "profiles": ["safe"]}}
+    oauth = {"issuer": provider.issuer, "audiences": ["gw"], "groups": groups}
+    gateway = await serve(servers, profiles=PROFILES, auth={"oauth": oauth})
+    writer = await gateway.connect(key=provider.token("gw", groups=["writers"]))
+    assert await writer.names("tools") == ["docs__read"]
 
 
 async def test_a_token_for_a_profile_opens_only_that_profile(serve, servers, provider):
