@@ -227,3 +227,25 @@ async def test_any_list_can_be_searched(serve, gh, revision):
         "memo://gh__plans"
     ]
     assert "is malformed" in (await failure(search("plan"))).message
+
+
+@pytest.mark.parametrize("way", [*THREE[1:], "get_prompt"])
+async def test_wrapped_arguments_have_the_limit_of_direct_ones(serve, gh, way):
+    gh.prompt("list_issues")
+    gh.tool("list_issues", annotations=READS)
+    gateway = await serve({"gh": gh}, search=True, prompts_as_tools=True, limits={"fields": 100})
+    client = await gateway.connect()
+    asked = {"name": "gh__list_issues", "arguments": {f"a{number}": "" for number in range(101)}}
+
+    assert "limits.fields" in await refusal(client, way, **asked)
+    assert gh.calls("tools/call") == gh.calls("prompts/get") == []
+
+    asked["arguments"].popitem()
+    assert not (await client.call(way, **asked)).get("isError")
+
+
+async def test_arguments_beside_a_file_are_counted_before_they_are_decoded(serve, gh):
+    client = await (await serve({"gh": gh}, prompts_as_tools=True)).connect()
+    arguments = {f"a{number}": "" for number in range(10_001)}
+    said = await refusal(client, "get_prompt", name="nobody", file="a.md", arguments=arguments)
+    assert "has over 10,000 fields" in said

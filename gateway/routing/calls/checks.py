@@ -4,7 +4,7 @@ from typing import Any
 
 from gateway.protocol import errors, methods, skills
 from gateway.protocol.call import Call
-from gateway.protocol.encoding import headers, wire
+from gateway.protocol.encoding import bounds, headers, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
@@ -19,6 +19,13 @@ def required_text(fields: wire.Fields, key: str, of: str) -> str:
     if found is None:
         raise errors.invalid_params(f"{of} needs a {key!r} that is a string")
     return found
+
+
+def check_width(call: Call, limit: int) -> None:
+    """For arguments that stood too deep in their request for `limits.fields` to count them."""
+    if bounds.wider_than(call.params.get("arguments", wire.NULL), limit):
+        message = f"The number of arguments is over the limit of {limit:,} (limits.fields)"
+        raise errors.invalid_params(message, Reason.OVER_LIMIT)
 
 
 def problem(kind: Kind, definition: Definition | None, call: Call) -> McpError | None:

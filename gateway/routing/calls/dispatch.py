@@ -15,7 +15,7 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.methods import PROMPTS, TOOLS, Kind
 from gateway.routing.calls import results
-from gateway.routing.calls.checks import problem, required_text
+from gateway.routing.calls.checks import check_width, problem, required_text
 from gateway.routing.calls.explain import Target, explained
 from gateway.routing.calls.reuse import Reuse
 from gateway.routing.calls.tasks.calls import TaskCalls, may_be_task, must_be_task
@@ -47,10 +47,12 @@ class Dispatcher:
     async def use(self, view: View, kind: Kind, call: Call, trail: Trail) -> Reply:
         trail.method = call.method
         name = trail.target = required_text(call.params, kind.name_field, call.method)
-        # A name that came among the arguments of the gateway's own tools has passed no check.
+        # What came among the arguments of the gateway's own tools has passed no check.
         if not kind.by_uri and len(name) > (limit := self._settings.config.limits.name_length):
             message = f"The name is over the limit of {limit:,} characters (limits.name_length)"
             raise errors.invalid_params(message)
+        if call.by_model:
+            check_width(call, self._settings.config.limits.fields)
         # From here until the reply, nearly all time goes to waiting for a backend.
         began = clock.now()
         try:

@@ -78,9 +78,9 @@ async def _get(call: Call, trail: Trail, handle: Entrance) -> Reply:
     arguments = wire.fields(call.params.get("arguments")) or {}
     params = {key: arguments[key] for key in ("name", "arguments") if key in arguments}
     if file := wire.text(arguments.get("file")):
-        given = wire.fields(params.get("arguments")) or {}
+        given = wire.arguments(params.get("arguments")) or {}
         params["arguments"] = msgspec.Raw(wire.encode({**given, skills.FILE: file}))
-    reply = await handle(replace(call, method=methods.GET, params=params), trail)
+    reply = await handle(replace(call, method=methods.GET, params=params, by_model=True), trail)
     return reply if isinstance(reply, InputRequired) else _as_content(reply)
 
 
