@@ -39,6 +39,9 @@ class Caller:
     caveat: str = ""
     """Why the rules may be narrower than the caller expects. It is added to a refusal."""
 
+    def with_caveat(self, refusal: str) -> str:
+        return f"{refusal}. {self.caveat}" if self.caveat else refusal
+
 
 LOCAL = Caller("local", admin=True)
 """Every client of a gateway without authentication."""

@@ -22,9 +22,11 @@ class FailureLog:
     def __init__(self) -> None:
         self._rations = {logging.INFO: Ration("failures"), logging.WARNING: Ration("failures")}
 
-    def write(self, record: Record, error: McpError | None, quotable: Call | None) -> None:
+    def write(
+        self, record: Record, error: McpError | None, quotable: Call | None, caveat: str = ""
+    ) -> None:
         """`error` is None for a tool's own error. An upstream's message needs a `quotable` call."""
-        level, why = logging.INFO, ""
+        level, why = logging.INFO, caveat and f": {caveat}"
         if error and error.source != "client" and error.code not in MISTAKES:
             level = logging.WARNING
             # The message about a mistake is left out, since it tends to quote the arguments.

@@ -177,7 +177,7 @@ class HttpFront:
         def resolved(name: str, status: int) -> str:
             if found := self._router.resolve(name, caller):
                 return found
-            message = f"Unknown server: {errors.quoted(name)}"
+            message = caller.with_caveat(f"Unknown server: {errors.quoted(name)}")
             raise McpError(errors.INVALID_REQUEST, message, status=status)
 
         own, profile = path["own"], path["profile"]
