@@ -134,7 +134,7 @@ class Dispatcher:
             if locked and listing is not None and definition is None:
                 if listing.placeholder:
                     return errors.needs_account(listing.placeholder)
-                return unknown(kind, name, mount.why_refused(kind, own))
+                return unknown(kind, name, call, mount.why_refused(kind, own))
             return problem(kind, definition, call)
 
         if malformed := refusal(None):
@@ -194,7 +194,7 @@ class Dispatcher:
         if mount.names.listed_only and not kind.by_uri:
             listing = await self._catalog.definitions(mount, kind, call)
             if listing is None or own not in listing.entries:
-                raise unknown(kind, name, mount.why_refused(kind, own))
+                raise unknown(kind, name, call, mount.why_refused(kind, own))
             if fixed := listing.entries[own].fixed:
                 call = replace(call, params=fixed.completing(call.params))
         try:

@@ -30,7 +30,7 @@ class Target(NamedTuple):
 async def explained(catalog: Catalog, target: Target, call: Call, error: McpError) -> McpError:
     view, mount, kind, name, own = target
     if isinstance(error, UndeclaredError):
-        return errors.method_not_found(call.method) if view.own else unknown(kind, name)
+        return errors.method_not_found(call.method) if view.own else unknown(kind, name, call)
     if not is_upstreams_own(error):
         return error
     not_found = error.code in errors.NOT_FOUND
@@ -42,13 +42,13 @@ async def explained(catalog: Catalog, target: Target, call: Call, error: McpErro
             data = {**(wire.fields(error.data) or {}), "uri": name}
             return NoResourceError(error.message, data, "upstream")
         if not_found or (error.code == 0 and await _unlisted(catalog, mount, own, call)):
-            return unknown(kind, name)
+            return unknown(kind, name, call)
     elif error.code != errors.MISSING_CAPABILITY and (
         guarded or error.code != errors.INVALID_PARAMS
     ):
         listing = await catalog.relist(mount, kind, call, anew=True)
         if listing is not None and own not in listing.entries:
-            return unknown(kind, name)
+            return unknown(kind, name, call)
     return results.cleaned(error)
 
 

@@ -53,7 +53,7 @@ class Lookups:
         # The skill may have changed since it was listed.
         offered = wire.value(Raw(definition.body))
         if names.lock and names.lock.difference(mount.name, SKILLS.key, own, offered):
-            raise unknown(RESOURCES, uri, Reason.WITHHELD)
+            raise unknown(RESOURCES, uri, call, Reason.WITHHELD)
         exposed = view.expose(mount, SKILLS, own)
         body = definition.body if exposed == own else names.renamed(SKILLS, definition, exposed)
         hints = {"ttlMs": 0, "cacheScope": "private"}
@@ -81,14 +81,16 @@ async def _ask(view: View, mount: Mount, uri: str, call: Call) -> Result:
         reply = await mount.call(call)
     except UndeclaredError:
         raise (
-            errors.method_not_found(call.method) if view.own else unknown(RESOURCES, uri)
+            errors.method_not_found(call.method) if view.own else unknown(RESOURCES, uri, call)
         ) from None
     except Fault:
         raise
     except McpError as error:
         # What a caller may not use must look just like what does not exist.
         raise (
-            unknown(RESOURCES, uri) if error.code in errors.NOT_FOUND else results.cleaned(error)
+            unknown(RESOURCES, uri, call)
+            if error.code in errors.NOT_FOUND
+            else results.cleaned(error)
         ) from None
     assert not isinstance(reply, InputRequired)
     return reply

@@ -28,12 +28,12 @@ Links = FIFOCache[tuple[str, bytes], str]
 """The upstream whose result last gave a caller a URI that has no prefix."""
 
 
-def unknown(kind: Kind, name: str, reason: Reason = Reason.UNKNOWN_NAME) -> McpError:
+def unknown(kind: Kind, name: str, call: Call, reason: Reason = Reason.UNKNOWN_NAME) -> McpError:
     """Also the answer for a name that the caller may not use. Only the reason tells them apart."""
+    told = call.caller.with_caveat(errors.quoted(name))
     if kind.by_uri:
-        message = f"Resource not found: {errors.quoted(name)}"
-        return NoResourceError(message, {"uri": name}, reason=reason)
-    return errors.invalid_params(f"Unknown {kind.noun}: {errors.quoted(name)}", reason)
+        return NoResourceError(f"Resource not found: {told}", {"uri": name}, reason=reason)
+    return errors.invalid_params(f"Unknown {kind.noun}: {told}", reason)
 
 
 def _link_key(call: Call, uri: str) -> tuple[str, bytes]:
@@ -104,9 +104,9 @@ class View:
             # An upstream that may not give it to this caller has not been considered.
             refusing = (m for m in self._plain if not m.names.permits(call.caller, kind, name))
             reasons = {mount.why_refused(kind, name) for mount in refusing} - {Reason.UNKNOWN_NAME}
-            raise unknown(kind, name, min(reasons, default=Reason.UNKNOWN_NAME))
+            raise unknown(kind, name, call, min(reasons, default=Reason.UNKNOWN_NAME))
         if not await self.skills.permits(route[0], kind, route[1], call):
-            raise unknown(kind, name, route[0].why_refused(kind, route[1]))
+            raise unknown(kind, name, call, route[0].why_refused(kind, route[1]))
         return route
 
     async def _search(self, kind: Kind, name: str, call: Call) -> Route | None:

@@ -67,7 +67,7 @@ class Subscriptions:
         except BaseException as error:
             self.remove(listener, uri)
             if isinstance(error, McpError):
-                raise _refusal(error, view, mount, uri) from None
+                raise _refusal(error, view, mount, uri, call) from None
             raise
 
     def remove(self, listener: Listener, uri: str) -> None:
@@ -86,12 +86,12 @@ class Subscriptions:
                 self.remove(listener, uri)
 
 
-def _refusal(error: McpError, view: View, mount: Mount, uri: str) -> McpError:
+def _refusal(error: McpError, view: View, mount: Mount, uri: str, call: Call) -> McpError:
     """What a client is told when a backend does not take its subscription."""
     if isinstance(error, UndeclaredError) and not view.own:
         return errors.invalid_params(f"Upstream {mount.name!r} does not offer subscriptions")
     if isinstance(error, Fault | UndeclaredError):
         return error
     if error.code in errors.NOT_FOUND:
-        return unknown(methods.RESOURCES, uri)
+        return unknown(methods.RESOURCES, uri, call)
     return results.cleaned(error)

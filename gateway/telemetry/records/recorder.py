@@ -24,6 +24,7 @@ from gateway.telemetry.trail import TaskEnd, Trail
 
 _TRACE_KEYS = ("traceparent", "tracestate", "baggage")
 _ANSWERED = (Reason.UPSTREAM_ERROR, Reason.TOOL_ERROR)
+_REFUSED = (Reason.DENIED, Reason.UNKNOWN_NAME)
 
 
 def _known(method: str) -> str:
@@ -125,7 +126,8 @@ class Recorder:
             record.task_status = trail.task_status
             if trail.task_end:
                 trail.task_end.add_done_callback(partial(self._task_ended, record, trail.began))
-        self._write(record, error, call if trail.quotable else None)
+        caveat = call.caller.caveat if call and reason in _REFUSED else ""
+        self._write(record, error, call if trail.quotable else None, caveat)
         return outcome
 
     def _task_ended(self, call: Record, began: float, end: asyncio.Future[TaskEnd]) -> None:
@@ -140,12 +142,14 @@ class Recorder:
         record.duration_us = round((clock.now() - began) * 1e6)
         self._write(record, error, None)
 
-    def _write(self, record: Record, error: McpError | None, quotable: Call | None) -> None:
+    def _write(
+        self, record: Record, error: McpError | None, quotable: Call | None, caveat: str = ""
+    ) -> None:
         self.activity.add(record)
         if self.audit.enabled:
             self.audit.write(record)
         if record.reason and self._failures:
-            self._failures.write(record, error, quotable)
+            self._failures.write(record, error, quotable, caveat)
 
     def close(self) -> None:
         self.audit.close()
