@@ -137,6 +137,8 @@ class Call(msgspec.Struct, eq=False, frozen=True, weakref=True):
     param_headers: dict[str, str] | None = None
     scope: Any = None
     """For a list: the scope in which its answer will be cached."""
+    vetted: bytes = b""
+    """For a guarded get or call: the fingerprint of the only definition under which it may run."""
 
     @property
     def ticket(self) -> str | None:

@@ -63,6 +63,7 @@ class _Call(msgspec.Struct):
     trace: dict[str, str] | None
     retry: _Retry | None = None
     task: Wish | None = None
+    vetted: bytes = b""
 
 
 class _Reply(msgspec.Struct):
@@ -115,6 +116,7 @@ def pack_call(call: Call, server: ServerConfig) -> bytes:
         log_level=call.log_level,
         trace=call.trace,
         task=call.task,
+        vetted=call.vetted,
     )
     if retry := call.retry:
         refusals = {key: _pack_error(error) for key, error in retry.refusals.items()}
@@ -142,6 +144,7 @@ def unpack_call(payload: bytes, notify: Notify = ignore) -> Call:
         retry=retry,
         trace=sent.trace,
         task=sent.task,
+        vetted=sent.vetted,
     )
 
 
