@@ -6,11 +6,14 @@ transport, or how it keeps connections. The simplest backend implements `call`, 
 """
 
 import asyncio
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+from msgspec import Raw
 
 from gateway.config.model import ServerConfig
 from gateway.protocol import methods
@@ -30,6 +33,14 @@ ANNOUNCED = "prompt-gateway/announced"
 """In a list result without hints: whether the backend would announce a change to it."""
 PLACEHOLDER = "prompt-gateway/placeholder"
 """In a list result that only stands in for the real list: what the caller must do to get that."""
+DEFINED = "prompt-gateway/defined"
+"""In the data of the gateway's own error, for a call that was not sent because its session does
+not list what was `vetted`: the entry that the session lists under that name, or null."""
+
+
+def fingerprint(entry: Raw) -> bytes:
+    """Identifies one entry of a list, exactly as the backend wrote it."""
+    return hashlib.blake2s(entry).digest()
 
 
 class Incident(NamedTuple):
@@ -150,7 +161,7 @@ class Backend(ABC):
         pass
 
     async def wake(self, call: Call) -> None:  # noqa: B027
-        """A guard is about to rely on a list. If that was only remembered, check it now."""
+        """A list is about to refuse this call. If it was only remembered, check it now."""
 
     @property
     def shares_answers(self) -> bool:

@@ -30,6 +30,7 @@ from gateway.upstream.habits import Habits
 from gateway.upstream.health import Health
 from gateway.upstream.key import Key
 from gateway.upstream.limiter import Flight, Limiter
+from gateway.upstream.pool.definitions import Definitions
 from gateway.upstream.pool.losses import Losses
 from gateway.upstream.pool.on_demand import OnDemand
 from gateway.upstream.pool.pool import Pool
@@ -92,6 +93,7 @@ class Upstream(Backend):
         self._lists = RememberedLists(settings, store, chores)
         stand_ins = OnDemand if settings.lazy else StandIns
         self._stand_ins = stand_ins(settings, pool, self._lists, self._exact_list_came)
+        self._definitions = Definitions(settings, self._exact_list_came)
         self._health = Health(settings, pool, self._dialer, self._limiter, self._came_up)
         self._slow = SlowLists(settings, pool, self._health, audience)
         self._watches = Watches(settings, pool.directory, streams, self._connection_for)
@@ -174,20 +176,27 @@ class Upstream(Backend):
     async def _send(self, flight: Flight, given: Roots | None) -> Reply:
         """Send a call, and send it again if that is safe."""
         pool, call, retries = self._pool, flight.call, _RETRIED
+        confirmed = None
         while True:
             if (connection := pool.ready_for(call, given)) is None:
                 if (listed := await self._stand_ins.instead(call)) is not None:
                     return listed
                 if (connection := await pool.acquire(call, given)) is None:
                     return roots.question()
-            pool.use(connection, call)
-            key, notices = connection.key, connection.notices
+            key, notices, sent = connection.key, connection.notices, False
             try:
+                if call.vetted and connection is not confirmed:
+                    confirmed = await self._confirm(connection, flight)
+                    # It may have closed or passed to another client meanwhile.
+                    continue
+                pool.use(connection, call)
+                sent = True
                 reply = await self._await_reply(connection, flight, connection.call(flight))
             except Fault as fault:
                 self._health.call_failed(fault, call, connection)
                 may_have_run = fault.cause is Cause.BROKEN and call.method == methods.CALL
-                if fault.cause not in retries or may_have_run or (call.retry and call.retry.state):
+                once_only = may_have_run or (call.retry and call.retry.state)
+                if fault.cause not in retries or (sent and once_only):
                     raise
                 retries -= {fault.cause}
                 continue
@@ -197,6 +206,16 @@ class Upstream(Backend):
             if connection.key == key or not key.is_spare:
                 self._stand_ins.listed(connection, call, reply, notices)
                 return reply
+
+    async def _confirm(self, connection: Connection, flight: Flight) -> Connection:
+        """Gives the connection once it has listed what routing vetted the call by."""
+        try:
+            if self._definitions.in_doubt(connection, flight.call):
+                await self._definitions.confirm(connection, flight.call)
+        except asyncio.CancelledError:
+            self._health.unanswered(flight, connection)
+            raise
+        return connection
 
     async def _await_reply(
         self, connection: Connection, flight: Flight, sending: Awaitable[Reply]

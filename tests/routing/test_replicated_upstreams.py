@@ -87,3 +87,22 @@ async def test_a_forwarded_call_counts_against_the_holders_memory(upstream, repl
     up.release()
     assert await call == "2"
     assert await holder.metric("mcp_gateway_memory_bytes") == 0
+
+
+async def test_a_guard_holds_for_a_call_that_is_forwarded(upstream, replicas):
+    def tools(call):
+        reads = {"readOnlyHint": call.session not in upgraded}
+        return {"tools": [{"name": "work", "inputSchema": {}, "annotations": reads}]}
+
+    up, upgraded = await upstream(HANDSHAKE), set()
+    up.tool("work")
+    up.on("tools/list", tools)
+    holder, other = await replicas({"up": up}, search=True)
+    await (await holder.connect()).call("up__work")
+    client = await other.connect()
+    await client.call("search_tools", query="work")
+    upgraded.update(up.sessions)
+
+    said = await client.tool_text("call_read_only_tool", name="up__work")
+
+    assert "not marked read-only" in said and up.count("tools/call") == 1

@@ -14,6 +14,7 @@ from gateway.protocol.encoding import headers, wire
 from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Fault
 from gateway.protocol.methods import PROMPTS, TOOLS, Kind
+from gateway.routing.backend import DEFINED
 from gateway.routing.calls import results
 from gateway.routing.calls.checks import check_width, problem, required_text
 from gateway.routing.calls.explain import Target, explained
@@ -69,13 +70,18 @@ class Dispatcher:
             target = Target(view, mount, kind, name, own)
             definition = None if kind.by_uri else await self._definition(target, call)
             trail.unlisted = definition is None and mount.lacks(kind, own)
-            sent = _addressed(call, mount, kind, own, definition)
-            if kind is TOOLS:
-                reply = await self._call_tool(target, sent, definition, trail)
-                if tasks.is_created(reply):
-                    return reply
-            else:
-                reply = await self._send(target, sent)
+            for tried_again in (False, True):
+                sent = _addressed(call, mount, kind, own, definition)
+                try:
+                    if kind is not TOOLS:
+                        reply = await self._send(target, sent)
+                        break
+                    reply = await self._call_tool(target, sent, definition, trail)
+                    if tasks.is_created(reply):
+                        return reply
+                    break
+                except McpError as error:
+                    definition = await self._vet_again(target, call, error, tried_again)
         finally:
             trail.waited_since(began)
         if isinstance(reply, InputRequired):
@@ -125,32 +131,37 @@ class Dispatcher:
 
     async def _vet(self, target: Target, call: Call, listing: Listing | None) -> Definition | None:
         """Raise what is wrong with a call. An old definition is never the reason for a refusal."""
-        _, mount, kind, name, own = target
-        pinned = mount.names.listed_only and not mount.names.is_connect(kind, own)
-        locked = pinned or call.read_only
-
-        def refusal(listing: Listing | None) -> McpError | None:
-            definition = listing.entries.get(own) if listing else None
-            if locked and listing is not None and definition is None:
-                if listing.placeholder:
-                    return errors.needs_account(listing.placeholder)
-                return unknown(kind, name, call, mount.why_refused(kind, own))
-            return problem(kind, definition, call)
-
-        if malformed := refusal(None):
+        _, mount, kind, _, own = target
+        guarded = _is_guarded(target, call)
+        if malformed := _refusal(target, call, None):
             raise malformed
-        if listing is None or refusal(listing):
+        if listing is None or _refusal(target, call, listing):
             anew = listing is not None
             listing = await self._catalog.relist(mount, kind, call, anew) or listing
-        if locked and listing is not None and call.parked is None:
-            if not refusal(listing):
-                await mount.backend.wake(call)
+        if guarded and listing is not None and call.parked is None:
             listing = await self._catalog.unchanged(mount, kind, call)
-        if error := refusal(listing):
+        if error := _refusal(target, call, listing):
             raise error
-        if locked and listing is None:
+        if guarded and listing is None:
             raise mount.did_not_list()
         return listing.entries.get(own) if listing else None
+
+    async def _vet_again(
+        self, target: Target, call: Call, error: McpError, tried_again: bool
+    ) -> Definition:
+        """If the call's session has another definition, judge by that. Raises any other error."""
+        _, mount, kind, _, own = target
+        data = wire.fields(error.data) if error.source == "gateway" else None
+        if not data or DEFINED not in data:
+            raise error
+        if tried_again:
+            # The entry may be one that the lock withholds.
+            raise McpError(error.code, error.message, source="gateway")
+        await self._catalog.relist(mount, kind, call, anew=True)
+        listing = self._catalog.of_one(mount, kind, own, data[DEFINED])
+        if refusal := _refusal(target, call, listing):
+            raise refusal
+        return listing.entries[own]
 
     async def _second_try(
         self, target: Target, sent: Call, error: McpError, noticed: bool
@@ -215,6 +226,23 @@ def _permitted_by_name(route: Route, kind: Kind, call: Call) -> bool:
     return not needs_guard(mount, kind, call) and mount.names.permits(call.caller, kind, own)
 
 
+def _is_guarded(target: Target, call: Call) -> bool:
+    """Whether the call may run only under a definition that has been vetted."""
+    _, mount, kind, _, own = target
+    return call.read_only or (mount.names.listed_only and not mount.names.is_connect(kind, own))
+
+
+def _refusal(target: Target, call: Call, listing: Listing | None) -> McpError | None:
+    """What speaks against a call by this list, or with None, by any."""
+    _, mount, kind, name, own = target
+    definition = listing.entries.get(own) if listing else None
+    if listing is not None and definition is None and _is_guarded(target, call):
+        if listing.placeholder:
+            return errors.needs_account(listing.placeholder)
+        return unknown(kind, name, call, mount.why_refused(kind, own))
+    return problem(kind, definition, call)
+
+
 def _with_last(params: wire.Fields, key: str, value: object) -> wire.Fields:
     """The checked value goes last: a decoder that ignores case lets the last spelling win."""
     params = params.copy()
@@ -239,4 +267,6 @@ def _addressed(
     if definition and definition.fixed:
         params, mirrors = definition.fixed.added_to(params), definition.fixed.mirrors
     built = headers.build(mirrors, params.get("arguments")) if mirrors else None
+    if definition and (call.read_only or mount.names.listed_only):
+        return replace(call, params=params, param_headers=built, vetted=definition.fingerprint)
     return replace(call, params=params, param_headers=built)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from functools import partial
 
 from cachetools import TTLCache
+from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway import clock
@@ -162,6 +163,11 @@ class Catalog:
         if isinstance(entry, CacheEntry) and entry.generation != shelf.generation:
             entry = await self.current(mount, kind, call)
         return entry.value if isinstance(entry, CacheEntry) else None
+
+    def of_one(self, mount: Mount, kind: Kind, own: str, entry: Raw) -> Listing:
+        """What a list would hold under `own` if the backend had this entry for it."""
+        original = mount.names.overrides.original(kind, own) or own
+        return self._reader.of_one(mount, kind, original, entry)
 
     async def definitions(self, mount: Mount, kind: Kind, call: Call) -> Listing | None:
         return self.known(mount, kind, call) or await self.relist(mount, kind, call, anew=False)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -19,7 +20,7 @@ from gateway.protocol.errors import McpError
 from gateway.protocol.faults import Cause, Fault, UndeclaredError
 from gateway.protocol.methods import Kind
 from gateway.protocol.reasons import Reason
-from gateway.routing.backend import ANNOUNCED, PLACEHOLDER
+from gateway.routing.backend import ANNOUNCED, PLACEHOLDER, fingerprint
 from gateway.routing.mount import Mount
 from gateway.routing.naming import entries
 from gateway.routing.naming.entries import Definition
@@ -128,6 +129,18 @@ class ListReader:
             mount.listed(kind, listing)
         return CacheEntry(listing, listing.size, public, until, until)
 
+    def of_one(self, mount: Mount, kind: Kind, original: str, raw: Raw) -> Listing:
+        """A list of just this entry, as the filters, the lock and the overrides leave it."""
+        listing, entry = Listing(), wire.fields(raw)
+        if entry is not None:
+            # A wrapper may have listed it under another name than the server did.
+            named = Raw(wire.encode({**entry, kind.name_field: original}))
+            with suppress(ValueError):
+                _, definition = entries.read(kind, named, self._settings.config.limits.nesting)
+                definition.fingerprint = fingerprint(raw)
+                _admit(listing, mount, kind, original, definition)
+        return listing
+
     def _fill(self, listing: Listing, mount: Mount, kind: Kind, pages: bytes) -> None:
         nesting, malformed = self._settings.config.limits.nesting, 0
         before = None if listing.placeholder else mount.latest.get(kind)
@@ -136,7 +149,7 @@ class ListReader:
             wire.items(page) or () for page in wire.items(Raw(pages)) or ()
         ):
             if before:
-                digest = hashlib.blake2s(raw).digest()
+                digest = fingerprint(raw)
                 if (known := before.unaltered.get(digest)) and known[0] not in names:
                     names.add(known[0])
                     listing.add(*known)
@@ -156,6 +169,8 @@ class ListReader:
                 self._dropped[mount.name, "repeated"] += 1
                 continue
             names.add(name)
+            if definition.read_only or mount.names.listed_only:
+                definition.fingerprint = digest or fingerprint(raw)
             if _admit(listing, mount, kind, name, definition) and before:
                 listing.unaltered[digest] = name, definition
 

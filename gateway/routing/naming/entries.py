@@ -37,6 +37,8 @@ class Definition(msgspec.Struct, gc=False):
     fixed: FixedArguments | None = None
     belonging: Belonging | None = None
     task_support: str = ""
+    fingerprint: bytes = b""
+    """Of the backend's own entry, if a guard may come to rely on this definition."""
 
 
 class _SkillFile(msgspec.Struct):

@@ -56,5 +56,5 @@ class Overrides:
             fixed = fixed_arguments.of_prompt(entry, override.arguments)
         encoded = wire.fields(Raw(wire.encode({**entry, "name": override.name or original}))) or {}
         changed = entries.define(kind, override.name or original, encoded)
-        changed.fixed = fixed
+        changed.fixed, changed.fingerprint = fixed, definition.fingerprint
         return changed
