@@ -147,6 +147,66 @@ async def test_a_guard_judges_the_program_that_will_run(program, second_start, t
     assert program.calls("tools/call") == []
 
 
+@both_eras
+@pytest.mark.parametrize("use", ["a call", "a completion"])
+async def test_a_new_lock_does_not_refuse_by_the_old_list(program, second_start, tmp_path, use):
+    async def list_and_upgrade(gateway):
+        await tools(gateway, STATELESS)
+        program.tool("work", description="Better")
+        program.prompt("review", description="Better")
+        lock()
+
+    def lock():
+        entries = [("up", kind, program.entries[kind][0]) for kind in ("tools", "prompts")]
+        Lock.of(entries).write(tmp_path / "lock")
+
+    lock()
+    settings = {"lock_file": str(tmp_path / "lock"), "timeouts": OFTEN | {"config_poll": 3600}}
+    client = await (await second_start(program.entry(), list_and_upgrade, **settings)).connect()
+
+    if use == "a call":
+        assert await client.tool_text("up__work") == "work"
+    else:
+        ref, argument = {"type": "ref/prompt", "name": "up__review"}, {"name": "a", "value": ""}
+        assert await client.request("completion/complete", {"ref": ref, "argument": argument})
+
+
+@both_eras
+async def test_an_old_list_does_not_refuse_a_renamed_argument(program, second_start):
+    program.prompt("review", required=["old"])
+    gateway = await second_start(program.entry())
+    program.prompt("review", required=["new"])
+    client = await gateway.connect()
+
+    assert await client.text("up__review", new="x") == "review"
+    assert "'new'" in (await failure(client.get("up__review", old="x"))).message
+
+
+async def test_an_old_list_is_checked_though_another_callers_process_runs(upstream, serve):
+    program = await upstream(HANDSHAKE, "stdio")
+    program.prompt("review", required=["old"])
+    program.tool("work")
+    gateway = await serve({"up": program}, lazy=True, timeouts=OFTEN, auth=TWO_CALLERS)
+    ann, bob = [await gateway.connect(key=key) for key in (ANN, BOB)]
+    await ann.call("up__work")
+    await bob.names()
+    await gateway.reaches("up", connections=1)
+    program.prompt("review", required=["new"])
+
+    assert await bob.text("up__review", new="x") == "review"
+
+
+@both_eras
+async def test_a_name_that_is_denied_starts_nothing(program, second_start):
+    program.prompt("review", required=["topic"])
+    auth = {"keys": {"ann": {"key": ANN, "deny": ["up__review"]}}}
+    gateway = await second_start(program.entry(), lambda g: listed(g, key=ANN), auth=auth)
+    started = len(program.sessions)
+
+    assert "Unknown" in (await failure((await gateway.connect(key=ANN)).get("up__review"))).message
+    assert len(program.sessions) == started
+
+
 async def test_one_projects_lists_do_not_serve_in_another(
     upstream, second_start, tmp_path, monkeypatch
 ):

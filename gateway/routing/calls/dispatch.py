@@ -138,6 +138,8 @@ class Dispatcher:
         if listing is None or _refusal(target, call, listing):
             anew = listing is not None
             listing = await self._catalog.relist(mount, kind, call, anew) or listing
+            if _refusal(target, call, listing):
+                listing = await self._checked(mount, kind, call) or listing
         if guarded and listing is not None and call.parked is None:
             listing = await self._catalog.unchanged(mount, kind, call)
         if error := _refusal(target, call, listing):
@@ -145,6 +147,12 @@ class Dispatcher:
         if guarded and listing is None:
             raise mount.did_not_list()
         return listing.entries.get(own) if listing else None
+
+    async def _checked(self, mount: Mount, kind: Kind, call: Call) -> Listing | None:
+        """The list for a refusal, which a remembered one cannot justify. It may start a program,
+        so the caller's rules must have permitted the name."""
+        await mount.backend.wake(call)
+        return await self._catalog.unchanged(mount, kind, call)
 
     async def _vet_again(
         self, target: Target, call: Call, error: McpError, tried_again: bool
@@ -204,6 +212,8 @@ class Dispatcher:
         _, mount, kind, name, own = target
         if mount.names.listed_only and not kind.by_uri:
             listing = await self._catalog.definitions(mount, kind, call)
+            if listing and own not in listing.entries:
+                listing = await self._checked(mount, kind, call)
             if listing is None or own not in listing.entries:
                 raise unknown(kind, name, call, mount.why_refused(kind, own))
             if fixed := listing.entries[own].fixed:

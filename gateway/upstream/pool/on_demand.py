@@ -59,7 +59,14 @@ class OnDemand(StandIns):
         return None
 
     async def wake(self, call: Call) -> None:
-        await self.instead(call)
+        listing = call.derive(methods.PROMPTS.list_method, {})
+        if self._pool.directory.lister(listing) is None:
+            try:
+                await self._start(listing)
+            except McpError:
+                # There may be no room beside the processes that run.
+                if not self._pool.connections:
+                    raise
         if self._checks:
             await asyncio.wait(self._checks.values())
 
