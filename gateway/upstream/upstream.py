@@ -93,7 +93,7 @@ class Upstream(Backend):
         self._lists = RememberedLists(settings, store, chores)
         stand_ins = OnDemand if settings.lazy else StandIns
         self._stand_ins = stand_ins(settings, pool, self._lists, self._exact_list_came)
-        self._definitions = Definitions(settings, self._exact_list_came)
+        self._definitions = Definitions(settings, self._lists_otherwise)
         self._health = Health(settings, pool, self._dialer, self._limiter, self._came_up)
         self._slow = SlowLists(settings, pool, self._health, audience)
         self._watches = Watches(settings, pool.directory, streams, self._connection_for)
@@ -416,6 +416,14 @@ class Upstream(Backend):
 
     def _exact_list_came(self, key: Key, kind: Kind) -> None:
         self._tell(key, (kind,), False)
+
+    def _lists_otherwise(self, connection: Connection, kind: Kind) -> None:
+        key = connection.key
+        self._tell(key, (kind,), False)
+        if not connection.tools_run:
+            # No state explains the difference, so the server itself has probably changed.
+            self._lists.doubt(key, (kind,))
+            self._tell_those_without_a_session(key, (kind,), False)
 
     def updated(self) -> None:
         self._audience.updated(self.name)

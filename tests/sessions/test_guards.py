@@ -7,7 +7,7 @@ import pytest
 from gateway.routing.naming.lock import Lock
 from tests.sessions.server import AT_START
 from tests.sessions.windows import A, B, folder, window
-from tests.support import ANN, BOB, ERAS, HANDSHAKE, TWO_CALLERS, RpcError, failure
+from tests.support import ANN, BOB, ERAS, HANDSHAKE, TWO_CALLERS, RpcError, failure, until
 
 PLAIN = {"name": "work", "inputSchema": {"type": "object"}}
 OLD = PLAIN | {"annotations": {"readOnlyHint": True}}
@@ -94,6 +94,16 @@ async def test_a_tool_that_has_gone_is_not_sent(upgraded, guard):
 async def test_another_definition_that_passes_is_run(upgraded, guard):
     _, _, bob = await upgraded(guard, REWORDED)
     assert await runs(bob, guard)
+
+
+async def test_the_old_list_does_not_return_when_the_refused_process_stops(upgraded):
+    async def is_withheld():
+        return await bob.names("tools") == []
+
+    up, _, bob = await upgraded("the lock", PLAIN, lazy=True)
+    assert not await runs(bob, "the lock")
+    await until(lambda: len(up.open_sessions) == 1)
+    await until(is_withheld)
 
 
 async def test_the_client_is_told_that_its_list_has_changed(upgraded):

@@ -19,7 +19,6 @@ from gateway.protocol.faults import Cause, Fault
 from gateway.protocol.methods import Kind
 from gateway.routing.backend import DEFINED, fingerprint
 from gateway.upstream.adapters.connection import Connection
-from gateway.upstream.key import Key
 from gateway.upstream.limiter import Flight
 from gateway.upstream.settings import UpstreamSettings
 
@@ -36,7 +35,9 @@ class _Listed:
 class Definitions:
     """Owns what each connection that has had a guarded call is known to list."""
 
-    def __init__(self, settings: UpstreamSettings, differs: Callable[[Key, Kind], None]) -> None:
+    def __init__(
+        self, settings: UpstreamSettings, differs: Callable[[Connection, Kind], None]
+    ) -> None:
         self._settings = settings
         self._differs = differs
         self._listed: WeakKeyDictionary[Connection, _Listed] = WeakKeyDictionary()
@@ -63,7 +64,7 @@ class Definitions:
                 return
             entry = await self._find(connection, kind, call, listed.entries)
         if fingerprint(entry) != call.vetted:
-            self._differs(connection.key, kind)
+            self._differs(connection, kind)
             message = f"Upstream {self._settings.name!r} is changing this {kind.noun}; try again"
             raise McpError(errors.INTERNAL_ERROR, message, {DEFINED: entry}, source="gateway")
 
