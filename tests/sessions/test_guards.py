@@ -15,21 +15,6 @@ REWORDED = OLD | {"description": "Reads"}
 both_guards = pytest.mark.parametrize("guard", ["the lock", "read-only"])
 
 
-class Upgradable:
-    """A server each of whose sessions lists `installed` as it was when the session opened."""
-
-    def __init__(self, upstream):
-        self.upstream, self.installed, self._lists = upstream, [OLD], {}
-        upstream.tool("work")
-        upstream.on(
-            "tools/list", lambda call: {"tools": self._lists.get(call.session, self.installed)}
-        )
-
-    def upgrade(self, *tools):
-        self._lists = dict.fromkeys(self.upstream.sessions, self.installed) | self._lists
-        self.installed = list(tools)
-
-
 @pytest.fixture
 def guarded(tmp_path):
     """The settings for a guard. The lock accepts these tools."""
@@ -46,16 +31,17 @@ def upgraded(upstream, serve, guarded):
     """Ann's session runs on, and Bob has the list but no session, when the upgrade comes."""
 
     async def start(guard, *tools, transport="stdio", **settings):
-        server = Upgradable(await upstream(HANDSHAKE, transport))
+        up = await upstream(HANDSHAKE, transport)
+        up.tool(**OLD)
         settings |= guarded(guard, OLD, REWORDED)
-        gateway = await serve({"up": server.upstream}, auth=TWO_CALLERS, **settings)
+        gateway = await serve({"up": up}, auth=TWO_CALLERS, **settings)
         ann, bob = [await gateway.connect(key=key) for key in (ANN, BOB)]
         assert await runs(ann, guard)
         await bob.listen()
         await (bob.list("tools") if guard == "the lock" else bob.call("search_tools", query="x"))
-        await gateway.reaches("up", connections=1)
-        server.upgrade(*tools)
-        return server.upstream, ann, bob
+        anns = up.calls("tools/call")[0].session
+        up.on("tools/list", lambda call: {"tools": [OLD] if call.session is anns else list(tools)})
+        return up, ann, bob
 
     return start
 
