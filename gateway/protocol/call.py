@@ -29,7 +29,10 @@ _LEAST_PROGRESS = Decimal("0.001")
 
 def as_result(packed: Fields) -> Result:
     """A result that has been encoded and read again one level deep."""
-    return {**packed, "_meta": wire.fields(packed["_meta"])} if "_meta" in packed else packed
+    plain = {key: wire.value(packed[key]) for key in packed.keys() & {"ttlMs", "cacheScope"}}
+    if "_meta" in packed:
+        plain["_meta"] = wire.fields(packed["_meta"])
+    return packed | plain
 
 
 def wants_log(wanted: str | None, level: str | None) -> bool:
