@@ -32,7 +32,6 @@ from gateway.config.sections.base import FromFile
 from gateway.config.spelling import nearest
 
 MOST_FAULTS = 20
-_GIVEN_TWICE = "is given twice, and only the last counts; merge or rename them"
 
 
 def load(
@@ -77,10 +76,7 @@ class _Reading:
         self._env_files = origin.env_files(self._origin, self._documents)
         self._companions += self._env_files
         self._file = next(document for document in self._documents if document.is_config)
-        repeated = formats.repeats(data)
         self._entries = roster.find(self._file, self._origin.in_place)
-        self._overwritten = sorted(repeated - formats.repeats(data), key=str)
-        """The repeated keys that are no fault, since the file's own client takes the last."""
 
     def config(self, host: str | None, port: int | None, listening: bool) -> Config | None:
         unknown = list(self._unknown_keys())
@@ -95,7 +91,7 @@ class _Reading:
             del settings["listen"]
         servers = self._servers(listen if listening else None)
         warnings = (*map(_ignored, (*unknown, *servers.unknown_keys)), *self._unknown_servers())
-        warnings += tuple(ConfigWarning(dotted(at), _GIVEN_TWICE) for at in self._overwritten)
+        warnings += tuple(_repeated(at) for one in self._entries.values() for at in one.repeats)
         settings |= self._learned(servers) | {"warnings": warnings}
         try:
             config = Config.model_validate(settings, context=self._context)
@@ -207,6 +203,11 @@ class _Reading:
         if fault.at[:1] == ("mcpServers",) and (entry := self._entries.get(str(fault.at[1]))):
             return Invalid(fault.message, *entry.at, *fault.at[2:])
         return fault
+
+
+def _repeated(at: Location) -> ConfigWarning:
+    where = dotted((*at[:-1], without_value(str(at[-1]))))
+    return ConfigWarning(where, "is given twice, and only the last counts; merge or rename them")
 
 
 def _ignored(at: Location) -> ConfigWarning:

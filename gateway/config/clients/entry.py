@@ -48,6 +48,8 @@ class ClientEntry:
     """The variables in what is handed to the server."""
     tool_rules: list[ToolRule] = field(default_factory=list)
     """Patterns from its list of tools to hide, where `exclude_tools` takes only names."""
+    repeats: list[Location] = field(default_factory=list)
+    """Where its name or one of its keys is given twice, so that only the last counts."""
 
     def flatten(self) -> None:
         """Lift the keys that a client nests, and drop those that it leaves empty."""

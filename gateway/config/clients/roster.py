@@ -59,22 +59,27 @@ def _entries(table: object, at: Place, in_place: bool) -> Iterator[tuple[str, Cl
     if isinstance(table, list) and all(isinstance(one, dict) for one in table):
         for index, written in enumerate(table):
             name = written.get("name") or written.get("uses") or f"server-{index + 1}"
-            _check_repeats(written, (*at, index), in_place)
-            yield str(name), ClientEntry((*at, index), written)
+            yield str(name), _entry(written, (*at, index), in_place)
     elif isinstance(table, dict):
+        repeated: list[str] = []
         if in_place and isinstance(table, Table):
-            table.repeated.clear()
+            repeated, table.repeated = table.repeated, []
         refuse_repeats(table, table, at)
         for name, written in table.items():
-            _check_repeats(written, (*at, name), in_place)
-            yield name, ClientEntry((*at, name), written)
+            entry = _entry(written, (*at, name), in_place)
+            if name in repeated:
+                entry.repeats.append(entry.at)
+            yield name, entry
     elif table is not None:
         raise Invalid("must be a table from each server's name to its settings", *at)
 
 
-def _check_repeats(entry: object, at: Location, in_place: bool) -> None:
+def _entry(written: object, at: Location, in_place: bool) -> ClientEntry:
     """A client takes a key's last value, so in its own file only the gateway's settings count."""
-    for table, within in tables(entry, ()):
+    entry = ClientEntry(at, written)
+    for table, within in tables(written, ()):
         if in_place and isinstance(table, Table):
+            entry.repeats += [(*at, *within, key) for key in table.repeated]
             table.repeated = [k for k in table.repeated if (*within, k)[0] in GATEWAYS_SETTINGS]
         refuse_repeats(table, table, (*at, *within))
+    return entry

@@ -62,11 +62,6 @@ def refuse_repeats(table: dict[str, Any], keys: Iterable[str], at: Location = ()
             raise Invalid("is given twice, and one would be lost; merge or rename them", *at, key)
 
 
-def repeats(data: dict[str, Any]) -> set[Location]:
-    """Where keys were given twice."""
-    return {(*at, key) for table, at in tables(data, ()) for key in getattr(table, "repeated", ())}
-
-
 def value_at(data: Any, place: Place) -> Any:
     """The value at a place, or None. A key on the way that was given twice is a fault."""
     for depth, key in enumerate(place):
