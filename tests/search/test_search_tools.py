@@ -249,3 +249,15 @@ async def test_arguments_beside_a_file_are_counted_before_they_are_decoded(serve
     arguments = {f"a{number}": "" for number in range(10_001)}
     said = await refusal(client, "get_prompt", name="nobody", file="a.md", arguments=arguments)
     assert "has over 10,000 fields" in said
+
+
+async def test_a_tool_that_has_come_to_write_is_not_tried_again_as_a_read(upstream, serve, clock):
+    gh = await upstream(ttl_ms=60_000)
+    gh.tool("look", "Ran", annotations=READS)
+    client = await (await serve({"gh": gh}, search=True)).connect(HANDSHAKE)
+    call = {"name": "gh__look", "arguments": {"repo": "a"}}
+    assert await client.tool_text("call_read_only_tool", **call) == "Ran"
+    gh.tool("look", "Wrote", inputSchema=REPO)
+    clock.advance(10)
+
+    assert "Header mismatch" in (await failure(client.call("call_read_only_tool", **call))).message

@@ -184,8 +184,9 @@ class Dispatcher:
             )
         if kind is TOOLS and error.code == errors.HEADER_MISMATCH:
             listing = await self._catalog.relist(mount, kind, sent, anew=True)
-            if listing and own in listing.entries:
-                again = _addressed(sent, mount, kind, own, listing.entries[own])
+            definition = listing.entries.get(own) if listing else None
+            if definition and (definition.read_only or not sent.read_only):
+                again = _addressed(sent, mount, kind, own, definition)
                 return again if again.param_headers != sent.param_headers else None
         return None
 
