@@ -257,7 +257,7 @@ async def test_failed_tasks_show_once_each_although_their_calls_succeeded(
     data = (await gateway.get("/console/data"))[1]
     assert [(x["uses"], x["failures"]) for x in json.loads(data)["most_used"]] == [(5, 4)]
     await gateway.close()
-    tally = Tally(None, {})
+    tally = Tally(None, {}, {})
     for line in audit_files.read(file):
         tally.add(line)
     [row] = tally.rows("tools")
