@@ -49,19 +49,22 @@ class ClientFormat:
     """Without commands, each prompt becomes a skill."""
     command_form: Literal["front matter", "plain", "toml"] = "front matter"
     home_folder: str | None = None
-    """In place of `folder`, in a person's home. `XDG_CONFIG_HOME` stands in for its `.config`."""
+    """In place of `folder`, in a person's home."""
+    moved_by: tuple[str, str] = ("", "")
+    """An environment variable, and the folder of the home that it stands in for."""
     only_on_request: tuple[str, bytes] | None = None
     """The file that says so of a skill, where `disable-model-invocation` does not."""
 
     def place(self, to: Path) -> tuple[Path, Path]:
         """The folder that no link may leave, and the client's own folder as a path from there."""
-        if not self.home_folder or to.resolve() != Path.home().resolve():
+        if to.resolve() != Path.home().resolve():
             return to, Path(self.folder)
-        folder, moved = Path(self.home_folder), Path(os.environ.get("XDG_CONFIG_HOME", ""))
-        if not (folder.is_relative_to(".config") and moved.is_absolute()):
+        variable, usual = self.moved_by
+        folder, moved = Path(self.home_folder or self.folder), Path(os.environ.get(variable, ""))
+        if not moved.is_absolute():
             return to, folder
         top = Path.home() if moved.is_relative_to(Path.home()) else moved
-        return top, moved.relative_to(top) / folder.relative_to(".config")
+        return top, moved.relative_to(top) / folder.relative_to(usual)
 
 
 _CLAUDE = PlaceholderSyntax(
@@ -97,20 +100,27 @@ _COPILOT = PlaceholderSyntax((*_SHELL, (re.compile(r"#file:(?=\S)"), "#file: "))
 CODEX_SETTINGS = "agents/openai.yaml"
 
 CLIENTS = {
-    "claude-code": ClientFormat(".claude", _CLAUDE, _CLAUDE),
+    "claude-code": ClientFormat(
+        ".claude", _CLAUDE, _CLAUDE, moved_by=("CLAUDE_CONFIG_DIR", ".claude")
+    ),
     "codex": ClientFormat(
         ".agents",
         PlaceholderSyntax(),
         only_on_request=(CODEX_SETTINGS, b"policy:\n  allow_implicit_invocation: false\n"),
     ),
     # Neither Copilot CLI nor VS Code's default agent reads prompt files. Both read skills.
-    "copilot": ClientFormat(".github", _COPILOT, home_folder=".copilot"),
+    "copilot": ClientFormat(
+        ".github", _COPILOT, home_folder=".copilot", moved_by=("COPILOT_HOME", ".copilot")
+    ),
     "cursor": ClientFormat(".cursor", _CURSOR, _CURSOR, "plain"),
-    "gemini": ClientFormat(".gemini", PlaceholderSyntax(), _GEMINI, "toml"),
+    "gemini": ClientFormat(
+        ".gemini", PlaceholderSyntax(), _GEMINI, "toml", moved_by=("GEMINI_CLI_HOME", ".")
+    ),
     "opencode": ClientFormat(
         ".opencode",
         replace(_OPENCODE, loaded_verbatim=True),
         _OPENCODE,
         home_folder=".config/opencode",
+        moved_by=("XDG_CONFIG_HOME", ".config"),
     ),
 }

@@ -284,12 +284,25 @@ async def test_only_a_mode_that_export_gave_is_taken_back(cli, export, out):
     assert [path.name for path in pdf.glob("*.sh") if path.stat().st_mode & 0o100] == ["theirs.sh"]
 
 
-@pytest.mark.parametrize("place", ["out/.config", "out/moved", "elsewhere"])
-async def test_opencode_at_home_follows_xdg_config_home(cli, export, out, place):
-    write(cli.folder / "team", REVIEW)
-    moved = "" if place == "out/.config" else str(cli.folder / place)
-    await export("--folder", "team", client="opencode", HOME=str(out), XDG_CONFIG_HOME=moved)
-    assert below(cli.folder / place / "opencode") == set(REVIEW)
+@pytest.mark.parametrize(
+    ("client", "variable", "place", "folder"),
+    [
+        ("opencode", "XDG_CONFIG_HOME", "", "out/.config/opencode"),
+        ("opencode", "XDG_CONFIG_HOME", "out/moved", "out/moved/opencode"),
+        ("opencode", "XDG_CONFIG_HOME", "elsewhere", "elsewhere/opencode"),
+        ("claude-code", "CLAUDE_CONFIG_DIR", "", "out/.claude"),
+        ("claude-code", "CLAUDE_CONFIG_DIR", "elsewhere", "elsewhere"),
+        ("copilot", "COPILOT_HOME", "out/moved", "out/moved"),
+        ("gemini", "GEMINI_CLI_HOME", "elsewhere", "elsewhere/.gemini"),
+    ],
+)
+async def test_an_export_at_home_follows_a_moved_folder(
+    cli, export, out, client, variable, place, folder
+):
+    write(cli.folder / "team", PDF)
+    env = {"HOME": str(out), variable: place and str(cli.folder / place)}
+    await export("--folder", "team", client=client, **env)
+    assert below(cli.folder / folder) == set(PDF)
 
 
 async def test_text_that_opencode_takes_for_a_placeholder_is_kept_or_named(cli, export, out):

@@ -1,6 +1,7 @@
 """One prompt file reaches the model in every client, and an exported file runs nothing."""
 
 import shlex
+import shutil
 
 import pytest
 
@@ -74,6 +75,24 @@ async def test_an_exported_file_takes_a_sentence(application, person, exported, 
     else:
         assert f"Look hard at {SENTENCE}, for $5 an hour." in run.said.replace("$ 5", "$5")
     assert "team-pdf" in str(run.turns[0].body)
+
+
+@pytest.mark.parametrize(
+    ("application", "variable"),
+    [
+        (CLAUDE_CODE, "CLAUDE_CONFIG_DIR"),
+        (COPILOT_CLI, "COPILOT_HOME"),
+        (GEMINI_CLI, "GEMINI_CLI_HOME"),
+    ],
+    ids=str,
+)
+async def test_an_export_reaches_a_client_whose_folder_is_moved(
+    application, person, exported, variable
+):
+    person.env[variable] = str(shutil.copytree(person.home, person.folder / "moved"))
+    await exported(to="~")
+    run = await invoke(application, person, "team-review", SENTENCE)
+    assert "Look hard at " in run.said
 
 
 @only(CLAUDE_CODE, GEMINI_CLI, OPENCODE)
