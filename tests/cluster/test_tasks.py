@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import ERAS, HANDSHAKE, STATELESS, failure, form
+from tests.support import ERAS, HANDSHAKE, STATELESS, RpcError, failure, form
 from tests.support.tasks import Jobs, start
 
 pytestmark = pytest.mark.replicas
@@ -42,6 +42,18 @@ async def test_tasks_work_through_round_robin(runners, replicate):
 
     assert [await at_once.text() for _ in range(3)] == ["pong"] * 3
     assert [len(jobs.all) for jobs in runners.values()] == [4] * 3
+
+
+async def test_a_refused_cancellation_reaches_another_replica(runners, replicate):
+    jobs = runners["session"]
+    jobs.upstream.on("tasks/cancel", RpcError(-32601, "It cannot be stopped"))
+    fleet = await replicate({"ci": jobs.upstream}, count=2)
+    client = fleet.pin(await fleet.connect(HANDSHAKE), 0)
+    task = await start(client, "ci__deploy")
+
+    fleet.pin(client, 1)
+
+    assert "It cannot be stopped" in (await failure(task.request("cancel"))).message
 
 
 async def test_a_stateless_upstreams_task_outlives_its_replica(runners, replicate):

@@ -131,8 +131,8 @@ class Steps:
         mount = self.mount(handle, call)
         if handle.origin.own_id:
             reply = await self._send(mount, self.addressed(methods.CANCEL_TASK, handle, call))
-            if tasks.REFUSED in reply:
-                return results.cleaned(wire.error_of(reply[tasks.REFUSED]))
+            if refusal := wire.fields(reply.get(tasks.REFUSED)):
+                return results.cleaned(wire.error_of(refusal))
         return None
 
     async def abandon(self, handle: Handle, call: Call) -> None:
